@@ -155,11 +155,8 @@ class ScriptedAPI:
 
     async def _create_message(self, http: web.Request) -> web.StreamResponse:
         request, checked = await self._read(http)
+        check_can_answer(checked)
         allowance = self._allowances[request.model]
-        try:
-            check_can_answer(checked)
-        except Rejected as error:
-            return error_response(self._reject(error.message), allowance.headers())
         lookup = self._cache.look_up(checked)
         if too_fast := allowance.admit(_limited_input(lookup.usage)):
             self.throttled += 1
@@ -193,6 +190,9 @@ class ScriptedAPI:
         send = send_stream if checked.params.stream else send_whole
         try:
             return await send(http, playback, allowance.headers())
+        except Exception as error:  # Such as a part that is not JSON. The caller sees only a broken connection.
+            self._reject(f"The reply could not be sent: {error!r}")
+            raise
         finally:
             request.usage.update(playback.usage)
             allowance.charge(output_tokens=request.usage["output_tokens"] or 0)
