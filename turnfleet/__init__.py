@@ -1,0 +1,49 @@
+"""Claude agents as a durable service."""
+
+from turnfleet.app import App
+from turnfleet_broker.client.client import Client
+from turnfleet_broker.client.history import Page
+from turnfleet_broker.client.turn import Turn
+from turnfleet_broker.errors import (
+    ConfigError,
+    InvalidRequest,
+    NotFound,
+    Overloaded,
+    TurnfleetError,
+    Unavailable,
+    UnknownAgent,
+)
+from turnfleet_broker.events import Event, Message
+from turnfleet_broker.results import Result, Usage
+from turnfleet_broker.settings import Settings
+from turnfleet_tools.context import ToolContext, ToolError
+from turnfleet_tools.definition import Tool, tool
+from turnfleet_tools.results import Image
+from turnfleet_worker.agent import Agent
+from turnfleet_worker.options import Limits
+
+__all__ = [
+    "Agent",
+    "App",
+    "Client",
+    "ConfigError",
+    "Event",
+    "Image",
+    "InvalidRequest",
+    "Limits",
+    "Message",
+    "NotFound",
+    "Overloaded",
+    "Page",
+    "Result",
+    "Settings",
+    "Tool",
+    "ToolContext",
+    "ToolError",
+    "Turn",
+    "TurnfleetError",
+    "Unavailable",
+    "UnknownAgent",
+    "Usage",
+    "tool",
+]

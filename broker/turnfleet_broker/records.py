@@ -1,7 +1,21 @@
-from msgspec import Struct
+"""What a conversation's log and live stream hold: stored format 1.
+
+Tags and field names are the format. `Raw` fields are JSON that is passed along without being parsed.
+"""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Raw, Struct
+
+from turnfleet_broker.results import Outcome, Result, Status, Usage
+
+FORMAT = 1
+START = "0-0"
+"""The position before the first entry of a log."""
 
 
-class Traits(Struct, frozen=True, omit_defaults=True):
+class Traits(Struct, frozen=True, omit_defaults=True, gc=False):
     """How one call may be run. The defaults are the cautious answers."""
 
     read_only: bool = False
@@ -10,3 +24,236 @@ class Traits(Struct, frozen=True, omit_defaults=True):
     approval: bool = False
     abort_siblings: bool = False
     interruptible: bool = True
+
+
+class _Record(Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class TurnStarted(_Record, frozen=True, tag="turn_started"):
+    turn: str
+    agent: str
+    content: Raw
+    priority: Literal["interactive", "background"] = "interactive"
+
+
+class Pinned(_Record, frozen=True, tag="pinned"):
+    """The system prompt and the tools from here on. Thinking bound to an earlier prefix is left out."""
+
+    system: str
+    tools: Raw
+
+
+class StepStarted(_Record, frozen=True, tag="step_started"):
+    attempt: str
+    reason: str
+    model: str
+
+
+class Replied(_Record, frozen=True, tag="replied"):
+    attempt: str
+    content: Raw
+    stop_reason: str
+    usage: Usage = Usage()
+    cost_usd: float | None = 0.0
+    broken_inputs: dict[int, str] = {}
+    """Why a call's input could not be read, by the call's position. The stored block has an empty input."""
+
+
+class StepAbandoned(_Record, frozen=True, tag="step_abandoned"):
+    """The attempt gave no reply that is kept. Its calls end with it."""
+
+    attempt: str
+    cause: str
+    detail: str
+    usage: Usage = Usage()
+    cost_usd: float | None = 0.0
+
+
+class CallDispatched(_Record, frozen=True, tag="call_dispatched"):
+    call: str
+    pool: str
+    traits: Traits
+    key: str = ""
+    """The idempotency key, unless it is the call's own id."""
+
+
+class CallRefused(_Record, frozen=True, tag="call_refused"):
+    """The traits of a call that will not be dispatched, where they bear on its siblings."""
+
+    call: str
+    traits: Traits
+
+
+class CallStarted(_Record, frozen=True, tag="call_started"):
+    call: str
+    name: str
+    use_id: str
+    input: Raw
+
+
+class CallRequeued(_Record, frozen=True, tag="call_requeued"):
+    call: str
+    reason: str
+
+
+class CallDelayed(_Record, frozen=True, tag="call_delayed"):
+    """The call was still queued after a while, and its pool was looked up."""
+
+    call: str
+
+
+class CallEnded(_Record, frozen=True, tag="call_ended"):
+    call: str
+    name: str
+    use_id: str
+    outcome: Outcome
+    content: Raw
+
+
+class LateResult(_Record, frozen=True, tag="late_result"):
+    """What became of a write after it was reported as unknown."""
+
+    call: str
+    name: str
+    use_id: str
+    outcome: Outcome
+    content: Raw
+    note: str
+
+
+class Note(_Record, frozen=True, tag="note"):
+    """A hidden message for the model."""
+
+    text: str
+
+
+class Notice(_Record, frozen=True, tag="notice"):
+    """Something for listeners, which they get as a `status` event."""
+
+    code: str
+    message: str
+
+
+class SetAside(_Record, frozen=True, tag="set_aside"):
+    """An edit: the content of these items of the history gives way to `note`."""
+
+    items: tuple[int, ...]
+    note: str
+
+
+class ThinkingStripped(_Record, frozen=True, tag="thinking_stripped"):
+    """An edit: all thinking so far is left out."""
+
+    reason: str
+
+
+class Stop(_Record, frozen=True, tag="stop"):
+    """The turn is to end with this status, once its calls have."""
+
+    turn: str
+    status: Status
+    reason: str
+
+
+class TurnEnded(_Record, frozen=True, tag="turn_ended"):
+    turn: str
+    result: Result
+
+
+class Delta(_Record, frozen=True, tag="delta"):
+    """Live. `offset` counts the characters of the same kind that the attempt gave before."""
+
+    attempt: str
+    offset: int
+    text: str
+    thinking: bool = False
+
+
+class Progress(_Record, frozen=True, tag="progress"):
+    """Live."""
+
+    call: str
+    name: str
+    text: str
+
+
+class Corrupt(_Record, frozen=True, tag="corrupt"):
+    """Stands in for an entry that cannot be read. Never stored."""
+
+
+Record = (
+    TurnStarted
+    | Pinned
+    | StepStarted
+    | Replied
+    | StepAbandoned
+    | CallDispatched
+    | CallRefused
+    | CallStarted
+    | CallRequeued
+    | CallDelayed
+    | CallEnded
+    | LateResult
+    | Note
+    | Notice
+    | SetAside
+    | ThinkingStripped
+    | Stop
+    | TurnEnded
+    | Delta
+    | Progress
+    | Corrupt
+)
+
+
+class Entry(Struct, frozen=True, array_like=True):
+    """The id is `<number>-<milliseconds>`. One counter numbers log and live entries.
+
+    After a failover a number may be given out again, but not with the same time.
+    """
+
+    id: str
+    record: Record
+
+    @property
+    def at(self) -> float:
+        return int(self.id.partition("-")[2]) / 1000
+
+
+class Frame(Struct, frozen=True, array_like=True):
+    """What one script added to a conversation, and to what. A large one has only `key`."""
+
+    key: str
+    tail: str = ""
+    number: int = 0
+    entries: tuple[Entry, ...] = ()
+
+
+def number_of(entry_id: str) -> int:
+    return int(entry_id.partition("-")[0])
+
+
+encode = msgspec.json.Encoder().encode
+_decode_record = msgspec.json.Decoder(Record).decode
+_decode_frame = msgspec.json.Decoder(Frame).decode
+
+
+def decode_entries(flat: list[bytes]) -> list[Entry]:
+    """From a script's answer: an id, its record, the next id, and so on."""
+    return [Entry(flat[i].decode(), decode_record(flat[i + 1])) for i in range(0, len(flat), 2)]
+
+
+def decode_record(data: bytes) -> Record:
+    try:
+        record: Record = _decode_record(data)
+    except ValueError:
+        return Corrupt()
+    return record
+
+
+def decode_frame(data: bytes) -> Frame | None:
+    try:
+        return _decode_frame(data)
+    except ValueError:
+        return None

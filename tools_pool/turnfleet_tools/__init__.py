@@ -1,0 +1,1 @@
+"""Defining tools, and the worker that runs them."""

@@ -94,6 +94,7 @@ class Tool(Generic[P, R]):
 
         self.is_async = is_async(function)
         self.may_need_approval = approval is not False
+        self.may_abort_siblings = abort_siblings is not False
         self.definition: dict[str, Any] = {
             "name": self.name,
             "description": clean_text(description or self._signature.description or self.name),

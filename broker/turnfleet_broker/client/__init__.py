@@ -1,0 +1,1 @@
+"""What other services use to send turns and to follow them."""

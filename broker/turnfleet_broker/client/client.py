@@ -1,0 +1,171 @@
+"""The client."""
+
+import copy
+import hashlib
+import math
+import re
+import secrets
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from typing import Any, Literal, Self
+
+from msgspec import Raw
+
+from turnfleet_broker import keys
+from turnfleet_broker.client.connections import Connections
+from turnfleet_broker.client.cursor import Cursor
+from turnfleet_broker.client.history import MAX_PAGE_MESSAGES, Page, PageBuilder
+from turnfleet_broker.client.turn import CANCELLED, Turn, cancel
+from turnfleet_broker.content import encode_input
+from turnfleet_broker.errors import InvalidRequest, NotFound, Overloaded
+from turnfleet_broker.events import Event
+from turnfleet_broker.records import START, TurnStarted, decode_entries, encode
+from turnfleet_broker.settings import Settings
+
+MAX_CONTEXT_BYTES = 64 << 10
+
+
+class Client:
+    """Sends turns and follows them, for one tenant. Any number of tasks of one event loop may share it.
+
+    The URL and any other `Settings` default to the `TURNFLEET_` variables. While Redis is away, a call keeps
+    trying for `timeout` seconds and then raises `Unavailable`; readers wait for as long as it takes.
+    """
+
+    def __init__(
+        self, url: str | None = None, *, tenant: str = "default", timeout: float = 30, **settings: Any
+    ) -> None:
+        keys.checked_id(tenant, "a tenant")
+        self.tenant = tenant
+        self._connections = Connections(Settings.load(redis_url=url, **settings), timeout)
+
+    async def __aenter__(self) -> Self:
+        await self._connections.namespace()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._connections.close()
+
+    def for_tenant(self, tenant: str) -> Self:
+        """A view for another tenant. It shares this client's connections, so closing either closes both."""
+        keys.checked_id(tenant, "a tenant")
+        view = copy.copy(self)
+        view.tenant = tenant
+        return view
+
+    async def send(
+        self,
+        agent: str,
+        input: str | Sequence[Mapping[str, Any]],
+        *,
+        conversation: str | None = None,
+        idempotency_key: str | None = None,
+        context: Mapping[str, Any] | None = None,
+        priority: Literal["interactive", "background"] = "interactive",
+        retention: float | None = None,
+    ) -> Turn:
+        """Store a turn. Once this returns, the turn gets exactly one result.
+
+        Args:
+            input: Text, or content blocks of the Messages API.
+            conversation: By default a new one; with an idempotency key, the same new one each time.
+            idempotency_key: The same key in the same conversation gives the same turn.
+            context: For tools, never for the model. It holds from this turn until another is sent.
+            priority: A background turn uses only the capacity that interactive ones leave.
+            retention: Delete the conversation once it has been idle for this many seconds.
+        """
+        if not isinstance(agent, str) or not re.fullmatch(keys.NAME, agent):
+            raise InvalidRequest(f"{agent!r:.80} cannot be the name of an agent")
+        if priority not in _STREAMS:
+            raise InvalidRequest(f"priority must be 'interactive' or 'background', not {priority!r:.40}")
+        turn = _turn_id(idempotency_key)
+        key = self._key(turn if conversation is None else conversation)
+        record = encode(TurnStarted(turn, agent, Raw(encode_input(input)), priority))
+        stream = _STREAMS[priority]
+        envelope = b"\n".join((turn.encode(), stream.encode(), _milliseconds(retention), _context(context), record))
+
+        connections, settings = self._connections, self._connections.settings
+        await connections.check_agent(agent)
+        most = settings.max_queued if priority == "interactive" else settings.max_queued_background
+        share = math.ceil(most / len((await connections.namespace()).partitions))
+        verdict, *tail = await connections.run(
+            "send", key, turn, stream, envelope, settings.max_queued_per_conversation, share
+        )
+        match verdict:
+            case b"conversation_full":
+                raise Overloaded(f"the conversation already has {settings.max_queued_per_conversation} turns waiting")
+            case b"namespace_full":
+                raise Overloaded(f"the queue of {priority} turns is full (its limit is {most})")
+            case b"memory_full":
+                raise Overloaded("Redis has used 80% of its maxmemory; the rest is kept for turns already accepted")
+        return Turn(connections, key, turn, tail[0].decode() if tail else None)
+
+    def turn(self, conversation: str, turn_id: str) -> Turn:
+        return Turn(self._connections, self._key(conversation), turn_id)
+
+    async def cancel(self, conversation: str, reason: str = CANCELLED) -> int:
+        """Stop the running turn and withdraw the queued ones. Returns how many turns that was."""
+        return await cancel(self._connections, self._key(conversation), "", reason)
+
+    async def delete(self, conversation: str) -> bool:
+        """Erase the conversation, also in the middle of a turn. False if there was none."""
+        key = self._key(conversation)
+        if found := await self._connections.run("locate", key, ""):
+            await self._connections.run("delete", key, found[0])
+        return bool(found)
+
+    async def messages(self, conversation: str, *, after: str | None = None, limit: int = MAX_PAGE_MESSAGES) -> Page:
+        """A page of the transcript, oldest first. A conversation that does not exist has an empty one."""
+        if not 2 <= limit <= MAX_PAGE_MESSAGES:
+            raise InvalidRequest(f"limit must be between 2 and {MAX_PAGE_MESSAGES}, not {limit}")
+        key, builder = self._key(conversation), PageBuilder(_cursor(after), limit)
+        while True:
+            verdict, *page = await self._connections.run("read", key, "", builder.tail, "")
+            if not page and builder.tail != START:
+                raise NotFound(f"conversation {conversation!r} no longer holds the place to go on from")
+            if not page or not all(map(builder.take, decode_entries(page[1]))) or verdict == b"all":
+                return builder.page()
+
+    def follow(self, conversation: str, *, after: str | None = None) -> AsyncGenerator[Event]:
+        """The events of all turns, from the start, from an event's id or from a page's cursor. It never ends."""
+        return self._connections.follow(self._key(conversation), "", _cursor(after))
+
+    def _key(self, conversation: str) -> str:
+        return keys.conversation_key(self.tenant, conversation)
+
+
+_STREAMS = {"interactive": keys.TURNS, "background": keys.BACKGROUND_TURNS}
+
+
+def _cursor(text: str | None) -> Cursor:
+    return Cursor() if text is None else Cursor.parse(text)
+
+
+def _turn_id(idempotency_key: str | None) -> str:
+    if idempotency_key is None:
+        return secrets.token_hex(12)
+    return hashlib.blake2b(keys.checked_id(idempotency_key, "an idempotency key"), digest_size=12).hexdigest()
+
+
+def _milliseconds(retention: float | None) -> bytes:
+    if retention is None:
+        return b""
+    if not isinstance(retention, int | float) or not 0 < retention < 1e10:
+        raise InvalidRequest(f"retention must be a positive number of seconds, not {retention!r:.40}")
+    return b"%d" % math.ceil(retention * 1000)
+
+
+def _context(context: Mapping[str, Any] | None) -> bytes:
+    if context is None:
+        return b""
+    try:
+        encoded = encode({**context})
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidRequest(
+            f"context must be a mapping that can be written as JSON ({type(error).__name__})"
+        ) from None
+    if len(encoded) > MAX_CONTEXT_BYTES:
+        raise InvalidRequest(f"context has {len(encoded)} bytes as JSON; the limit is {MAX_CONTEXT_BYTES}")
+    return encoded

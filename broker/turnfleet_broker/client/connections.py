@@ -1,0 +1,67 @@
+"""The connections that a client shares with its other tenants' views and with its turns."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from turnfleet_broker.client.cursor import Cursor
+from turnfleet_broker.client.reader import Reader, Readers
+from turnfleet_broker.connection.shard import Argument
+from turnfleet_broker.errors import TurnfleetError, UnknownAgent
+from turnfleet_broker.events import Event
+from turnfleet_broker.namespace import Namespace
+from turnfleet_broker.settings import Settings
+
+_AGENTS_SECONDS = 60
+
+
+class Connections:
+    def __init__(self, settings: Settings, timeout: float) -> None:
+        self.settings, self.timeout = settings, timeout
+        self._namespace: Namespace | None = None
+        self._opening = asyncio.Lock()
+        self._closed = False
+        self._agents: set[str] = set()
+        self._agents_until = 0.0
+
+    async def namespace(self) -> Namespace:
+        if not self._namespace:
+            async with self._opening:
+                if self._closed:
+                    raise TurnfleetError("the client was closed")
+                if not self._namespace:
+                    self._namespace = await Namespace.open(self.settings)
+                    self._readers = Readers(self.settings.heartbeat_seconds)
+        return self._namespace
+
+    async def close(self) -> None:
+        async with self._opening:
+            namespace, self._namespace, self._closed = self._namespace, None, True
+            if namespace:
+                self._readers.close()
+                await namespace.close()
+
+    async def run(self, script: str, key: str, *args: Argument, durable: bool = True) -> Any:
+        shard = (await self.namespace()).partition(key)
+        return await shard.run(script, key, *args, durable=durable, timeout=self.timeout)
+
+    async def follow(self, key: str, turn: str, cursor: Cursor) -> AsyncGenerator[Event]:
+        reader = Reader(await self.namespace(), key, turn, cursor)
+        self._readers.add(reader)
+        try:
+            async with aclosing(reader.events()) as events:
+                async for event in events:
+                    yield event
+        finally:
+            self._readers.discard(reader)
+
+    async def check_agent(self, agent: str) -> None:
+        """Any name will do until a worker has registered its own."""
+        if agent in self._agents and time.monotonic() < self._agents_until:
+            return
+        self._agents = await (await self.namespace()).agents(self.timeout)
+        self._agents_until = time.monotonic() + _AGENTS_SECONDS
+        if self._agents and agent not in self._agents:
+            raise UnknownAgent(f"there is no agent {agent!r}; the known ones are: {', '.join(sorted(self._agents))}")

@@ -1,0 +1,147 @@
+"""A reader's place in a conversation, and the events that move it on."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import msgspec
+from msgspec import Struct
+
+from turnfleet_broker import events, records
+from turnfleet_broker.errors import InvalidRequest
+from turnfleet_broker.events import Event, Message
+from turnfleet_broker.records import START, Entry, number_of
+from turnfleet_broker.transcript import INTERRUPTED, read_blocks
+
+_decode = msgspec.json.decode
+
+
+class Cursor(Struct, array_like=True):
+    """As text, this is an event's id. It holds all that a reader needs to go on from the middle of a reply."""
+
+    tail: str = START
+    """The last log entry seen."""
+    number: int = 0
+    """The last log or live entry seen."""
+    anchor: str = START
+    """The last log entry whose events stand for good: the start or end of a turn, or a reply."""
+    turn: str = ""
+    attempt: str = ""
+    """The reply that is streaming, and how many characters of it have been shown."""
+    text: int = 0
+    thinking: int = 0
+
+    @classmethod
+    def after(cls, entry_id: str, turn: str = "") -> Self:
+        return cls(entry_id, number_of(entry_id), entry_id, turn)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        try:
+            cursor = msgspec.convert(text.split("."), cls, strict=False)
+            if len(text) < 200 and cursor.number >= 0 and all(map(_is_entry_id, (cursor.tail, cursor.anchor))):
+                return cursor
+        except (AttributeError, msgspec.ValidationError):
+            pass
+        raise InvalidRequest(f"{text!r:.80} is neither an event's id nor a cursor")
+
+    def __str__(self) -> str:
+        return f"{self.tail}.{self.number}.{self.anchor}.{self.turn}.{self.attempt}.{self.text}.{self.thinking}"
+
+    def rewind(self, entry_id: str) -> Event:
+        """Go back, after a failover has lost what was read since."""
+        self.tail = self.anchor = entry_id
+        self.number = number_of(entry_id)
+        return self._discard()
+
+    def advance(self, entry: Entry) -> Iterator[Event]:
+        record = entry.record
+        if type(record) is records.Delta:
+            self.number = number_of(entry.id)
+            if record.attempt == self.attempt and (event := self._show(record.text, record.offset, record.thinking)):
+                yield event
+            return
+        if type(record) is records.Progress:
+            self.number = number_of(entry.id)
+            yield events.ToolProgressEvent(str(self), self.turn, record.call, record.name, record.text)
+            return
+
+        # Events that come before an entry's last one get ids from before the entry.
+        ends_turn = type(record) is records.TurnEnded and record.turn == self.turn
+        if type(record) is records.Replied:
+            yield from self._rest_of(record)
+        elif ends_turn and self.attempt:
+            yield self._discard()
+        self.tail, self.number = entry.id, number_of(entry.id)
+        if ends_turn or type(record) in (records.TurnStarted, records.Replied):
+            self.anchor = entry.id
+        if event := self._event_for(record):
+            yield event
+
+    def _event_for(self, record: records.Record) -> Event | None:
+        match record:
+            case records.CallStarted():
+                arguments: Any = _decode(record.input)
+                return events.ToolStartedEvent(str(self), self.turn, record.call, record.name, record.use_id, arguments)
+            case records.CallEnded() | records.LateResult():
+                content, late = _decode(record.content), type(record) is records.LateResult
+                return events.ToolResultEvent(
+                    str(self), self.turn, record.call, record.name, record.use_id, record.outcome, content, late
+                )
+            case records.StepStarted():
+                self._stream(record.attempt)
+            case records.Replied():
+                self._stream("")
+                return events.MessageEvent(str(self), self.turn, message_of(self.turn, record))
+            case records.StepAbandoned():
+                return self._discard()
+            case records.TurnStarted():
+                self.turn = record.turn
+                return events.TurnStartedEvent(str(self), self.turn, record.agent, message_of(self.turn, record))
+            case records.Notice():
+                return events.StatusEvent(str(self), self.turn, record.code, record.message)
+            case records.TurnEnded():
+                if record.turn == self.turn:
+                    self.turn = ""
+                return events.ResultEvent(str(self), record.turn, record.result)
+        return None
+
+    def _rest_of(self, reply: records.Replied) -> Iterator[Event]:
+        """Whatever the deltas have not shown: they are coalesced, may be lost, and expire."""
+        text = thinking = 0
+        for block in read_blocks(reply.content):
+            if block.type == "text":
+                event, text = self._show(block.text, text, False), text + len(block.text)
+            elif block.type == "thinking":
+                event, thinking = self._show(block.thinking, thinking, True), thinking + len(block.thinking)
+            else:
+                continue
+            if event:
+                yield event
+
+    def _show(self, text: str, offset: int, thinking: bool) -> Event | None:
+        shown = self.thinking if thinking else self.text
+        if not offset <= shown < offset + len(text):
+            return None
+        if thinking:
+            self.thinking = offset + len(text)
+            return events.ThinkingEvent(str(self), self.turn, text[shown - offset :])
+        self.text = offset + len(text)
+        return events.TextEvent(str(self), self.turn, text[shown - offset :])
+
+    def _discard(self) -> Event:
+        self._stream("")
+        return events.DiscardEvent(str(self), self.turn)
+
+    def _stream(self, attempt: str) -> None:
+        self.attempt, self.text, self.thinking = attempt, 0, 0
+
+
+def message_of(turn: str, record: records.TurnStarted | records.Replied) -> Message:
+    if isinstance(record, records.TurnStarted):
+        return Message(turn, "user", _decode(record.content))
+    return Message(turn, "assistant", _decode(record.content), record.stop_reason == INTERRUPTED)
+
+
+def _is_entry_id(text: str) -> bool:
+    parts = text.split("-")
+    return len(parts) == 2 and all(part.isascii() and part.isdigit() and len(part) < 16 for part in parts)

@@ -1,0 +1,87 @@
+"""A handle on one turn."""
+
+import secrets
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from turnfleet_broker.client.connections import Connections
+from turnfleet_broker.client.cursor import Cursor
+from turnfleet_broker.content import clean_text
+from turnfleet_broker.errors import NotFound
+from turnfleet_broker.events import Event, ResultEvent
+from turnfleet_broker.keys import checked_id, split_key
+from turnfleet_broker.records import TurnEnded, decode_record
+from turnfleet_broker.results import Result
+
+CANCELLED = "the caller cancelled the turn"
+
+
+class Turn:
+    def __init__(self, connections: Connections, key: str, turn_id: str, sent_after: str | None = None) -> None:
+        checked_id(turn_id, "a turn id")
+        self.id = turn_id
+        self._connections, self._key, self._sent_after = connections, key, sent_after
+        self._result: Result | None = None
+
+    def __repr__(self) -> str:
+        return f"Turn({self.conversation!r}, {self.id!r})"
+
+    @property
+    def conversation(self) -> str:
+        return split_key(self._key)[1]
+
+    async def events(self, after: str | None = None) -> AsyncGenerator[Event]:
+        """The turn's events, from its start or from an event's id, up to its `result`."""
+        if after is not None:
+            cursor = Cursor.parse(after)
+            if cursor.turn != self.id and (await self._locate())[2] <= cursor.number:
+                return  # the id is its result's, or a later one
+        else:
+            cursor = Cursor.after(self._sent_after or (await self._locate())[0])
+        async with aclosing(self._follow(cursor)) as events:
+            async for event in events:
+                yield event
+
+    async def result(self) -> Result:
+        """Wait for the turn to end, however long that takes. Raises `NotFound` if it is deleted or lost."""
+        if self._result is None:
+            _, tail, _ = await self._locate()
+            if self._result is None:
+                async for _ in self._follow(Cursor.after(tail)):
+                    pass
+        assert self._result is not None
+        return self._result
+
+    async def cancel(self, reason: str = CANCELLED) -> bool:
+        """Stop this turn, or withdraw it if it has not started. False if it had ended or was stopping."""
+        return await cancel(self._connections, self._key, self.id, reason) > 0
+
+    async def _follow(self, cursor: Cursor) -> AsyncGenerator[Event]:
+        async with aclosing(self._connections.follow(self._key, self.id, cursor)) as events:
+            async for event in events:
+                if event.turn == self.id:
+                    if isinstance(event, ResultEvent):
+                        self._result = event.result
+                        break
+                    yield event
+        yield event
+
+    async def _locate(self) -> tuple[str, str, float]:
+        """An entry before the turn, the log's tail, and the number of the entry that ended the turn."""
+        found = await self._connections.run("locate", self._key, self.id)
+        if len(found) < 3:
+            raise NotFound(f"there is no turn {self.id!r} in conversation {self.conversation!r}")
+        _, tail, before, *ending = found
+        if ending and isinstance(record := decode_record(ending[1]), TurnEnded):
+            self._result = record.result
+        elif ending:
+            self._result = Result("failed", "its stored result is corrupt")
+        return (tail if before == b"queued" else before).decode(), tail.decode(), ending[0] if ending else float("inf")
+
+
+async def cancel(connections: Connections, key: str, turn: str, reason: str) -> int:
+    reason = clean_text(reason[:500]).strip() or CANCELLED
+    count: int = await connections.run("cancel", key, turn, reason, secrets.token_hex(8))
+    if count < 0:
+        raise NotFound(f"there is no conversation {split_key(key)[1]!r}")
+    return count

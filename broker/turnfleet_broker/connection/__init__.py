@@ -1,0 +1,1 @@
+"""A few shared connections per process, to whichever servers are primary now."""

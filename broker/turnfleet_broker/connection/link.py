@@ -1,0 +1,113 @@
+"""One connection that any number of tasks share."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from hiredis import pack_command
+from redis import exceptions
+from redis.asyncio.connection import Connection
+
+_MAX_PATIENCE = 60
+_MAX_BATCH_BYTES = 1 << 20
+
+
+def pack(*words: str | bytes | float) -> bytes:
+    command: bytes = pack_command(words)  # type: ignore[arg-type]
+    return command
+
+
+class NotReplicated(exceptions.ConnectionError):
+    """Too few replicas confirmed. The server may be a primary that has been cut off."""
+
+
+class Link:
+    """Commands that come while a batch is under way go out together as the next one.
+
+    Only the link's own task reads, so a caller who gives up can neither leave a reply behind nor get another's.
+    With `replicas`, each batch ends in WAIT, and counts only if that many confirm it.
+    """
+
+    def __init__(self, connect: Callable[[], Connection], patience: float, replicas: int = 0) -> None:
+        self._connection = connect()
+        self._least_patience = self._patience = patience
+        self._replicas = replicas
+        self.barrier = b""
+        """A write for WAIT to wait for: it covers only its own connection, and a repeated script writes nothing."""
+        self._loop = asyncio.get_running_loop()
+        self._queue: list[tuple[bytes, asyncio.Future[Any]]] = []
+        self._wanted = asyncio.Event()
+        self._task = asyncio.create_task(self._serve())
+
+    def call(self, command: bytes) -> asyncio.Future[Any]:
+        future = self._loop.create_future()
+        self._queue.append((command, future))
+        self._wanted.set()
+        return future
+
+    async def close(self) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task])
+        _fail(self._queue, exceptions.ConnectionError("the connection was closed"))
+        await self._connection.disconnect(nowait=True)
+
+    async def _serve(self) -> None:
+        while True:
+            await self._wanted.wait()
+            batch = self._next_batch()
+            try:
+                async with asyncio.timeout(self._patience):
+                    replies = await self._exchange([command for command, _ in batch])
+            except asyncio.CancelledError:
+                _fail(batch, exceptions.ConnectionError("the connection was closed"))
+                raise
+            except Exception as error:
+                if isinstance(error, TimeoutError):  # half-open, or only slow: allow more next time
+                    error = exceptions.ConnectionError(f"no answer within {self._patience:g} s")
+                    self._patience = min(2 * self._patience, _MAX_PATIENCE)
+                await self._connection.disconnect(nowait=True)
+                _fail(batch, error)
+                continue
+            self._patience = self._least_patience
+            for (_, future), reply in zip(batch, replies, strict=True):
+                if not future.done():
+                    (future.set_exception if isinstance(reply, Exception) else future.set_result)(reply)
+            batch, replies = [], []  # they may be large, and the link idle for long
+
+    def _next_batch(self) -> list[tuple[bytes, asyncio.Future[Any]]]:
+        size = 0
+        for count, (command, _) in enumerate(self._queue):
+            if size > _MAX_BATCH_BYTES:
+                batch, self._queue = self._queue[:count], self._queue[count:]
+                return batch
+            size += len(command)
+        batch, self._queue = self._queue, []
+        self._wanted.clear()
+        return batch
+
+    async def _exchange(self, commands: list[bytes]) -> list[Any]:
+        if self._replicas:
+            commands += self.barrier, pack("WAIT", self._replicas, int(self._least_patience * 500))
+        await self._connection.send_packed_command(b"".join(commands), check_health=False)
+        replies: list[Any] = []
+        for _ in commands:
+            try:
+                replies.append(await self._connection.read_response())
+            except exceptions.ReadOnlyError:
+                raise  # connect anew: the name may point at another server by now
+            except exceptions.ResponseError as error:
+                replies.append(error.with_traceback(None))
+        if self._replicas:
+            confirmed, written = replies.pop(), replies.pop()
+            for reply in (written, confirmed):
+                if isinstance(reply, Exception):
+                    raise reply
+            if confirmed < self._replicas:
+                raise NotReplicated(f"{confirmed} of {self._replicas} replicas confirmed the write")
+        return replies
+
+
+def _fail(batch: list[tuple[bytes, asyncio.Future[Any]]], error: Exception) -> None:
+    for _, future in batch:
+        if not future.done():
+            future.set_exception(error)

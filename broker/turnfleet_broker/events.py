@@ -1,0 +1,110 @@
+"""What listeners see of a conversation."""
+
+from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
+
+from turnfleet_broker.results import Outcome, Result
+
+
+class Message(Struct, frozen=True):
+    """One message of the transcript, with content blocks as the Messages API has them."""
+
+    turn: str
+    role: Literal["user", "assistant"]
+    content: list[dict[str, Any]]
+    interrupted: bool = False
+
+    @property
+    def text(self) -> str:
+        return "".join(block["text"] for block in self.content if block["type"] == "text")
+
+
+class _Event(Struct, frozen=True):
+    id: str
+    """Opaque. Pass it as `after=` to go on from this event."""
+    turn: str
+
+
+class TurnStartedEvent(_Event, frozen=True, tag="turn_started"):
+    type: ClassVar[Literal["turn_started"]] = "turn_started"
+    agent: str
+    input: Message
+
+
+class TextEvent(_Event, frozen=True, tag="text"):
+    type: ClassVar[Literal["text"]] = "text"
+    text: str
+
+
+class ThinkingEvent(_Event, frozen=True, tag="thinking"):
+    type: ClassVar[Literal["thinking"]] = "thinking"
+    text: str
+
+
+class MessageEvent(_Event, frozen=True, tag="message"):
+    """A reply is in the log. Its text has all been sent, and will not be taken back."""
+
+    type: ClassVar[Literal["message"]] = "message"
+    message: Message
+
+
+class DiscardEvent(_Event, frozen=True, tag="discard"):
+    """Take back the text and thinking that streamed since the last `message`."""
+
+    type: ClassVar[Literal["discard"]] = "discard"
+
+
+class ToolStartedEvent(_Event, frozen=True, tag="tool_started"):
+    type: ClassVar[Literal["tool_started"]] = "tool_started"
+    call_id: str
+    name: str
+    tool_use_id: str
+    input: dict[str, Any]
+
+
+class ToolProgressEvent(_Event, frozen=True, tag="tool_progress"):
+    type: ClassVar[Literal["tool_progress"]] = "tool_progress"
+    call_id: str
+    name: str
+    text: str
+
+
+class ToolResultEvent(_Event, frozen=True, tag="tool_result"):
+    type: ClassVar[Literal["tool_result"]] = "tool_result"
+    call_id: str
+    name: str
+    tool_use_id: str
+    outcome: Outcome
+    content: str | list[dict[str, Any]]
+    late: bool = False
+    """This follows an earlier result whose outcome was unknown."""
+
+    @property
+    def is_error(self) -> bool:
+        return self.outcome != "ok"
+
+
+class StatusEvent(_Event, frozen=True, tag="status"):
+    type: ClassVar[Literal["status"]] = "status"
+    code: str
+    message: str
+
+
+class ResultEvent(_Event, frozen=True, tag="result"):
+    type: ClassVar[Literal["result"]] = "result"
+    result: Result
+
+
+Event = (
+    TurnStartedEvent
+    | TextEvent
+    | ThinkingEvent
+    | MessageEvent
+    | DiscardEvent
+    | ToolStartedEvent
+    | ToolProgressEvent
+    | ToolResultEvent
+    | StatusEvent
+    | ResultEvent
+)

@@ -1,0 +1,66 @@
+"""How namespaces, partitions and conversations are named in Redis. Part of the stored format.
+
+Python names only prefixes and streams; the keys under a prefix are listed in `lua/shared/base.lua`.
+"""
+
+import itertools
+import zlib
+from functools import cache
+from urllib.parse import quote, unquote
+
+from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
+
+from turnfleet_broker.errors import InvalidRequest
+
+MAX_ID_BYTES = 256
+NAME = r"[A-Za-z0-9_.-]{1,64}"
+"""What namespaces and agents may be called."""
+
+TURNS = "turns"
+BACKGROUND_TURNS = "turns:background"
+
+
+def calls_stream(pool: str) -> str:
+    return f"calls:{pool}"
+
+
+def suspects_stream(stream: str) -> str:
+    return f"{stream}:suspect"
+
+
+def checked_id(value: object, what: str) -> bytes:
+    if not isinstance(value, str) or not value:
+        raise InvalidRequest(f"{what} must be non-empty text, not {value!r:.60}")
+    try:
+        encoded = value.encode()
+    except UnicodeEncodeError:
+        raise InvalidRequest(f"{what} holds a lone surrogate") from None
+    if len(encoded) > MAX_ID_BYTES:
+        raise InvalidRequest(f"{what} has {len(encoded)} bytes; the limit is {MAX_ID_BYTES}")
+    return encoded
+
+
+def conversation_key(tenant: str, conversation: str) -> str:
+    """Percent-encoded, so that no id can pose as a separator, a hash tag or another tenant."""
+    return f"{quote(checked_id(tenant, 'a tenant'), '')}:{quote(checked_id(conversation, 'a conversation id'), '')}"
+
+
+def split_key(key: str) -> tuple[str, str]:
+    tenant, _, conversation = key.partition(":")
+    return unquote(tenant), unquote(conversation)
+
+
+def partition_of(key: str, partitions: int) -> int:
+    return zlib.crc32(key.encode()) % partitions
+
+
+def shared_prefix(namespace: str) -> str:
+    return f"{namespace}:{{shared}}:"
+
+
+@cache
+def partition_prefix(namespace: str, index: int, partitions: int) -> str:
+    """Each partition's tag lies in its own equal share of the slots, so shards get equally many partitions."""
+    tags = (str(number) for number in itertools.count())
+    tag = next(tag for tag in tags if key_slot(tag.encode()) * partitions // REDIS_CLUSTER_HASH_SLOTS == index)
+    return f"{namespace}:{{{tag}}}:"

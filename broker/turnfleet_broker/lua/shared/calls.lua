@@ -1,0 +1,89 @@
+-- uses: conversation streams
+-- Open calls. Each is a field of open:<c>, and belongs to the conversation's latest reply:
+--
+--   name, use_id, pool, key, traits    from the coordinator
+--   dispatched, stream, entry          since when and where it is queued
+--   token, owner                       the worker that holds it now
+--   started                            some worker has been allowed to run it
+--   deaths                             workers lost while holding it
+--
+-- Ending a call takes it out of that hash, so the first result wins, and its lease is gone.
+
+local function load_call(c, id)
+  local encoded = redis.call('HGET', P .. 'open:' .. c.key, id)
+  return encoded and cjson.decode(encoded)
+end
+
+local function store_call(c, call)
+  redis.call('HSET', P .. 'open:' .. c.key, call.id, cjson.encode(call))
+end
+
+local function queue_call(c, call, stream, started_record)
+  call.stream, call.token, call.owner = stream, nil, nil
+  call.entry = offer(stream, 'conversation', c.key, 'call', call.id, 'record', started_record)
+  store_call(c, call)
+end
+
+local function end_call(c, call, outcome, content)
+  append(c, '{"type":"call_ended","call":"' .. call.id .. '","name":"' .. call.name .. '","use_id":'
+    .. cjson.encode(call.use_id) .. ',"outcome":"' .. outcome .. '","content":' .. content .. '}')
+  redis.call('HDEL', P .. 'open:' .. c.key, call.id)
+  remove(call.stream, call.entry)
+  if outcome ~= 'ok' then set(c, 'alarm', c.number) end
+  -- Only the worker that was running it may report what became of it.
+  if outcome == 'unknown' and call.token then set(c, 'late:' .. call.id, call.token) end
+end
+
+-- Ends a call without its worker's word, saying no more than is known.
+local function give_up(c, call, why)
+  local outcome = not call.started and 'not_run' or call.traits.read_only and 'interrupted' or 'unknown'
+  end_call(c, call, outcome, cjson.encode(string.format(ENDINGS[outcome], why)))
+  return outcome
+end
+
+local function revoke_calls(c, why, chosen)
+  for _, encoded in ipairs(redis.call('HVALS', P .. 'open:' .. c.key)) do
+    local call = cjson.decode(encoded)
+    if not chosen or chosen(call) then
+      if give_up(c, call, why) == 'unknown' then set(c, 'revoked:' .. call.id, 1) end
+      if call.owner then publish('to:' .. call.owner, 's' .. call.id) end
+    end
+  end
+end
+
+-- False if the turn was stopping already.
+local function stop_turn(c, status, reason)
+  if redis.call('HGET', c.state, 'stopped') == c.turn then return false end
+  append(c, '{"type":"stop","turn":"' .. c.turn .. '","status":"' .. status .. '","reason":' .. cjson.encode(reason) .. '}')
+  set(c, 'alarm', c.number)
+  set(c, 'stopped', c.turn)
+  revoke_calls(c, reason, function(call) return not call.token or call.traits.interruptible ~= false end)
+  return true
+end
+
+-- Done here, not by the coordinator: it may be parked, and no sibling may start in the meantime.
+local function stop_siblings(c, ended, outcome)
+  if outcome ~= 'ok' and ended.traits.abort_siblings then
+    revoke_calls(c, string.format(SIBLING_FAILED, ended.name, ended.use_id), function(call)
+      return not call.token or call.traits.read_only
+    end)
+  elseif outcome == 'unknown' then
+    revoke_calls(c, string.format(SIBLING_UNKNOWN, ended.name, ended.use_id), function(call)
+      return not call.token and not call.traits.read_only
+    end)
+  end
+end
+
+-- Its worker is gone, or going: run it again elsewhere if that is allowed.
+local function reclaim_call(c, call, stream, why)
+  local entry = redis.call('XRANGE', P .. call.stream, call.entry, call.entry)[1]
+  local stopping = redis.call('HGET', c.state, 'stopped') == c.turn
+  if stopping or call.started and not (call.traits.read_only or call.traits.idempotent) then
+    return stop_siblings(c, call, give_up(c, call, why))
+  end
+  if call.started then
+    append(c, '{"type":"call_requeued","call":"' .. call.id .. '","reason":"' .. why .. '"}')
+  end
+  remove(call.stream, call.entry)
+  queue_call(c, call, stream, fields_of(entry).record)
+end

@@ -1,0 +1,92 @@
+-- A conversation's state hash and log. Load it, change it, and save it once.
+
+local START = '0-0'
+local MAX_FRAME_BYTES = 65536
+local PAGE_BYTES, PAGE_ENTRIES = 4194304, 1000
+
+local function number_of(id)
+  return tonumber(string.match(id, '^%d+'))
+end
+
+-- A field that is not set reads as ''.
+local function load_conversation(key)
+  local state = P .. 'state:' .. key
+  local f = redis.call('HMGET', state, 'created', 'number', 'tail', 'turn', 'phase', 'token', 'owner',
+    'commits', 'alarm', 'stream', 'deaths')
+  if not f[1] then return nil end
+  local number = tonumber(f[2])
+  return {
+    key = key, state = state, created = f[1], number = number, tail = f[3],
+    turn = f[4] or '',      -- the turn that has started and not ended
+    phase = f[5] or '',     -- 'queued', 'running', or '' when idle or parked
+    token = f[6] or '', owner = f[7] or '', commits = tonumber(f[8]) or 0,
+    alarm = tonumber(f[9]) or 0,  -- the last entry that a decision must not have missed
+    stream = f[10] or '',   -- where its tickets go
+    deaths = tonumber(f[11]) or 0,  -- coordinators lost since it last made progress
+    old_number = number, old_tail = f[3], added = {}, changes = {},
+  }
+end
+
+local function set(c, field, value)
+  c[field] = value
+  c.changes[#c.changes + 1] = field
+  c.changes[#c.changes + 1] = value
+end
+
+local function next_id(c, record)
+  c.number = c.number + 1
+  local id = c.number .. '-' .. NOW
+  c.added[#c.added + 1] = id
+  c.added[#c.added + 1] = record
+  return id
+end
+
+local function append(c, record)
+  c.tail = redis.call('XADD', P .. 'log:' .. c.key, next_id(c, record), 'r', record)
+end
+
+local function bare_frame(c)
+  return '["' .. c.key .. '"]'
+end
+
+local function frame(c)
+  local entries, size = {}, 0
+  for i = 1, #c.added, 2 do
+    size = size + #c.added[i + 1]
+    if size > MAX_FRAME_BYTES then return bare_frame(c) end
+    entries[#entries + 1] = '["' .. c.added[i] .. '",' .. c.added[i + 1] .. ']'
+  end
+  return '["' .. c.key .. '","' .. c.old_tail .. '",' .. c.old_number .. ',[' .. table.concat(entries, ',') .. ']]'
+end
+
+-- Tells the listeners what was added, and returns the same frame.
+local function save(c)
+  local news
+  if #c.added > 0 then
+    set(c, 'number', c.number)
+    set(c, 'tail', c.tail)
+    news = frame(c)
+    publish('watch:' .. c.key, news)
+  end
+  if #c.changes > 0 then redis.call('HSET', c.state, unpack(c.changes)) end
+  return news
+end
+
+-- One page of the log as {id, record, id, ...}, and whether more follows.
+-- Nil if `after` is not in the log: a failover has lost it.
+local function read_log(c, after)
+  local page, size, log = {}, 0, P .. 'log:' .. c.key
+  if after == c.tail then return page, false end
+  if after ~= START and #redis.call('XRANGE', log, after, after) == 0 then return nil end
+  while true do
+    local entries = redis.call('XRANGE', log, '(' .. after, '+', 'COUNT', 8)
+    for _, entry in ipairs(entries) do
+      after = entry[1]
+      page[#page + 1] = after
+      page[#page + 1] = entry[2][2]
+      size = size + #entry[2][2]
+      if size >= PAGE_BYTES or #page >= 2 * PAGE_ENTRIES then return page, after ~= c.tail end
+    end
+    if #entries < 8 then return page, false end
+  end
+end

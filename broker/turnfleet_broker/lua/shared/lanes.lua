@@ -1,0 +1,72 @@
+-- uses: conversation streams
+-- Runnable conversations wait in their tenant's lane, and each puts a ticket on the stream. A ticket
+-- names nobody: whoever takes it gets the next conversation of the tenant whose turn it is.
+
+local function lane_of(stream, key)
+  local tenant = string.match(key, '^[^:]*')
+  return P .. 'lane:' .. stream .. ':' .. tenant, tenant
+end
+
+-- An inbox entry is five lines: turn, stream, retention, context, and the record that starts the turn.
+local function open_envelope(envelope)
+  local _, last, turn, stream, retention, context = string.find(envelope, '^(.-)\n(.-)\n(.-)\n(.-)\n')
+  return {turn = turn, stream = stream, retention = retention, context = context, record_at = last + 1}
+end
+
+local function enqueue(c, stream)
+  set(c, 'phase', 'queued')
+  set(c, 'stream', stream)
+  if c.deaths >= SUSPECT_DEATHS then return offer('turns:suspect', 'conversation', c.key) end
+  local lane, tenant = lane_of(stream, c.key)
+  -- A turn that has started goes ahead of its tenant's new ones.
+  redis.call('ZADD', lane, c.turn == '' and NOW or NOW - 1e12, c.key)
+  if redis.call('ZCARD', lane) == 1 then redis.call('RPUSH', P .. 'ring:' .. stream, tenant) end
+  offer(stream, 'ticket', '')
+end
+
+local function next_in_lanes(stream)
+  local ring, served = P .. 'ring:' .. stream, 'served:' .. stream
+  local tenant = redis.call('LINDEX', ring, 0)
+  if not tenant then return nil end
+  -- The tenant served last steps back only now, behind any that have come since.
+  if tenant == redis.call('HGET', P .. 'meta', served) then
+    redis.call('LMOVE', ring, ring, 'LEFT', 'RIGHT')
+    tenant = redis.call('LINDEX', ring, 0)
+  end
+  redis.call('HSET', P .. 'meta', served, tenant)
+  local lane = lane_of(stream, tenant)
+  local key = redis.call('ZPOPMIN', lane)[1]
+  if redis.call('EXISTS', lane) == 0 then redis.call('LPOP', ring) end
+  return key
+end
+
+-- Ends the claim. Whatever its holder sends from now on is refused.
+local function release(c)
+  local stream, ticket = string.match(redis.call('HGET', c.state, 'ticket'), '(%S+) (%S+)')
+  remove(stream, ticket)
+  redis.call('HDEL', P .. 'bound', stream .. ' ' .. ticket)
+  for _, field in ipairs({'phase', 'token', 'owner', 'ticket'}) do set(c, field, '') end
+end
+
+-- Between turns: queue up for the next one, or start the retention's clock.
+local function rest(c)
+  local envelope = redis.call('LINDEX', P .. 'inbox:' .. c.key, 0)
+  if envelope then return enqueue(c, open_envelope(envelope).stream) end
+  local retentions = redis.call('HMGET', c.state, 'retention', 'agent_retention')
+  local retention = tonumber(retentions[1]) or tonumber(retentions[2])
+  if retention then redis.call('ZADD', P .. 'expiry', NOW + retention, c.key) end
+end
+
+local function unpark(c)
+  if c.phase == '' and c.turn ~= '' then
+    redis.call('ZREM', P .. 'timers', c.key)
+    enqueue(c, c.stream)
+  end
+end
+
+-- For writers other than the coordinator. `urgent` news also wakes a parked conversation.
+local function save_and_tell(c, urgent)
+  if urgent then unpark(c) end
+  local news = save(c)
+  if news and c.owner ~= '' then publish('to:' .. c.owner, news) end
+end

@@ -1,0 +1,24 @@
+-- uses: take lanes calls
+-- Marks calls as started. ARGV[6] lists the worker's tools as ' a b c '; another's call is held but not started.
+-- A claim is {entry, conversation, turn, call, record, context, started}.
+
+return take(function(id, fields)
+  assert(fields.conversation and fields.call and fields.record, 'not a call')
+  local c = load_conversation(fields.conversation)
+  local call = c and load_call(c, fields.call)
+  if not call or call.entry ~= id then return remove(stream, id) end
+  local known = string.find(ARGV[6], ' ' .. call.name .. ' ', 1, true)
+  if not call.token then
+    call.token, call.owner = token, consumer
+    if known then
+      call.started = true
+      append(c, fields.record)
+    end
+    store_call(c, call)
+    save_and_tell(c, false)
+  elseif call.token ~= token then  -- the group was made anew, and hands out what others hold
+    return nil
+  end
+  local context = redis.call('HGET', c.state, 'context') or '{}'
+  return {id, c.key, c.turn, cjson.encode(call), fields.record, context, known and 1 or 0}
+end)

@@ -1,0 +1,18 @@
+-- uses: erase
+-- Wakes parked conversations whose time has come, and erases those past their retention.
+-- Answers the ms until the next of either, or -1.
+
+local soonest = -1
+
+local function due(index, handle)
+  for _, key in ipairs(redis.call('ZRANGEBYSCORE', P .. index, '-inf', NOW, 'LIMIT', 0, 200)) do
+    redis.call('ZREM', P .. index, key)
+    pcall(function() handle(load_conversation(key)) end)  -- a broken one must not hold up the rest
+  end
+  local at = redis.call('ZRANGE', P .. index, 0, 0, 'WITHSCORES')[2]
+  if at and (soonest < 0 or at - NOW < soonest) then soonest = math.max(0, at - NOW) end
+end
+
+due('timers', function(c) save_and_tell(c, true) end)
+due('expiry', erase)
+return soonest

@@ -1,0 +1,75 @@
+"""A tool worker's hold on one call."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from turnfleet_broker.records import CallStarted, LateResult, Traits, encode
+from turnfleet_broker.results import Outcome
+from turnfleet_broker.runtime.lease import Lease, Source
+
+
+class _OpenCall(Struct):
+    id: str
+    pool: str
+    key: str
+    traits: Traits
+    dispatched: int
+
+
+_decode_call = msgspec.json.Decoder(_OpenCall).decode
+_decode_started = msgspec.json.Decoder(CallStarted).decode
+
+
+class Job(Lease):
+    def __init__(self, source: Source, token: str, claimed: list[Any], now: int) -> None:
+        entry, key, turn, call, record, self.context, started = claimed
+        super().__init__(source, entry.decode(), key.decode(), turn.decode(), token)
+        details = _decode_call(call)
+        self.call, self.pool, self.traits = details.id, details.pool, details.traits
+        self.idempotency_key = details.key or details.id
+        self.record = _decode_started(record)
+        self.started = bool(started)
+        """False if this worker lacks the tool: the call is held, and may not be run."""
+        self.dispatched_at, self.taken_at = details.dispatched / 1000, now / 1000
+        self.revoked = False
+        """The call has been ended without this worker, and should stop."""
+        self.on_revoked: Callable[[], None] | None = None
+
+    @property
+    def queued_at(self) -> float:
+        return int(self.entry.partition("-")[0]) / 1000
+
+    def hear(self, hint: bytes) -> None:
+        self.revoked = True
+        if self.on_revoked:
+            self.on_revoked()
+
+    def renewed(self, verdict: bytes) -> None:
+        if verdict == b"stop" and (self.traits.interruptible or self.traits.read_only):
+            self.hear(b"")
+
+    async def start_is_safe(self) -> bool:
+        """Whether a failover would still know that this call has started."""
+        return bool(await self.source.shard.run("confirm", self.key, "", self.call, self.token, durable=True))
+
+    async def settle(self, outcome: Outcome, content: bytes) -> bool:
+        """False if the call had already ended."""
+        return await self._settle(outcome, content)
+
+    async def release(self, why: str) -> None:
+        """Give the call to another worker if it may run again, else end it."""
+        await self._settle("released", why)
+
+    async def settle_late(self, outcome: Outcome, content: bytes, note: str) -> None:
+        record = LateResult(self.call, self.record.name, self.record.use_id, outcome, msgspec.Raw(content), note)
+        await self.source.shard.run("settle_late", self.key, self.call, self.token, encode(record), durable=True)
+
+    async def _settle(self, outcome: str, content: bytes | str) -> bool:
+        # A read whose result a failover loses is simply run again.
+        durable = not self.traits.read_only
+        return bool(
+            await self.source.shard.run("settle", self.key, self.call, self.token, outcome, content, durable=durable)
+        )

@@ -1,0 +1,77 @@
+"""The tool worker: runs the calls of one or more pools."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import anyio
+
+from turnfleet_broker.keys import calls_stream
+from turnfleet_broker.namespace import offer
+from turnfleet_broker.records import encode
+from turnfleet_broker.results import ENDINGS
+from turnfleet_broker.runtime.job import Job
+from turnfleet_broker.runtime.lease import Source
+from turnfleet_broker.runtime.role import Role, with_suspects
+from turnfleet_broker.settings import Settings
+from turnfleet_tools.definition import Tool
+from turnfleet_tools.execution import Execution
+
+DEFAULT_CONCURRENCY = 200
+_PASS_ON_SECONDS = 0.1
+
+
+class ToolWorker(Role[Job]):
+    kind = "tools"
+    take_script = "take_calls"
+
+    def __init__(self, tools: Iterable[Tool], settings: Settings, concurrency: int | None = None) -> None:
+        super().__init__(settings, DEFAULT_CONCURRENCY if concurrency is None else concurrency)
+        self._tools = {tool.name: tool for tool in tools}
+        pools = sorted({tool.pool for tool in self._tools.values()})
+        self.streams = self.reaped_streams = with_suspects(*map(calls_stream, pools))
+        self.offers = [offer("pool", pool) for pool in pools]
+        self.offers += (offer("pool", tool.pool, tool.name) for tool in self._tools.values())
+        self.drain_seconds = max((tool.timeout for tool in self._tools.values()), default=0)
+        self._threads = anyio.CapacityLimiter(self.concurrency)
+        self._executions: set[Execution] = set()
+
+    @property
+    def live(self) -> bool:
+        """Threads cannot be killed. Once hung ones hold every slot, only a restart helps."""
+        overdue = time.monotonic() - 3 * self.settings.lease_seconds
+        return super().live and sum(0 < job.deadline < overdue for job in list(self.leases)) < self.concurrency
+
+    def take_arguments(self, source: Source) -> Sequence[str]:
+        pool = source.stream.split(":")[1]
+        return [f" {' '.join(name for name, tool in self._tools.items() if tool.pool == pool)} "]
+
+    def lease(self, source: Source, token: str, claimed: list[Any], now: int) -> Job:
+        return Job(source, token, claimed, now)
+
+    def on_drain(self) -> None:
+        if self.out_of_time:
+            for execution in self._executions:
+                execution.give_back("its worker was shut down")
+
+    async def work(self, lease: Job) -> None:
+        if not lease.started:
+            await self._pass_on(lease)
+        elif lease.traits.read_only or not self.namespace.min_replicas or await lease.start_is_safe():
+            execution = Execution(lease, self._tools[lease.record.name], self._threads)
+            self._executions.add(execution)
+            try:
+                await execution.run()
+            finally:
+                self._executions.remove(execution)
+
+    async def _pass_on(self, job: Job) -> None:
+        """We lack the tool. During a deploy another worker may have it, or be about to start."""
+        name = job.record.name
+        waited = job.taken_at - job.dispatched_at
+        if waited > self.settings.patience_seconds and not await self.namespace.offered(offer("pool", job.pool, name)):
+            await job.settle("not_run", encode(ENDINGS["not_run"] % f"no worker of pool {job.pool!r} has {name}"))
+        else:
+            await asyncio.sleep(min(_PASS_ON_SECONDS, waited))
+            await job.release("its worker lacks the tool")

@@ -1,0 +1,85 @@
+"""The coordinator: claims conversations, and gives each a driver."""
+
+import contextlib
+import logging
+from collections.abc import Coroutine, Iterable
+from typing import Any
+
+from turnfleet_broker import keys
+from turnfleet_broker.namespace import offer
+from turnfleet_broker.records import TurnEnded
+from turnfleet_broker.results import Result
+from turnfleet_broker.runtime.claim import Claim, Fenced
+from turnfleet_broker.runtime.lease import Source
+from turnfleet_broker.runtime.role import Role, with_suspects
+from turnfleet_broker.runtime.timers import Timers
+from turnfleet_broker.settings import Settings
+from turnfleet_worker import metrics
+from turnfleet_worker.agent import Agent
+from turnfleet_worker.driver import Driver
+from turnfleet_worker.effects import HANDLERS
+from turnfleet_worker.memory import RecentStates
+from turnfleet_worker.model.api import Api
+
+log = logging.getLogger("turnfleet")
+
+DEFAULT_CONCURRENCY = 2000
+_HOPELESS_DEATHS = 7
+"""The broker tells a turn to stop after five. If even that kills coordinators, it is ended unread."""
+
+_ABSENT = Agent("unknown", model="unknown")
+
+
+class Coordinator(Role[Claim]):
+    kind = "coordinator"
+    take_script = "take_turns"
+    drain_seconds = 120
+
+    def __init__(self, agents: Iterable[Agent], api: Api, settings: Settings, concurrency: int | None = None) -> None:
+        super().__init__(settings, DEFAULT_CONCURRENCY if concurrency is None else concurrency)
+        self.api = api
+        self._agents = {agent.name: agent for agent in agents}
+        self._recent = RecentStates()
+        tools = [(agent, tool) for agent in self._agents.values() for tool in agent.tools]
+        self.streams = [*with_suspects(keys.TURNS), keys.BACKGROUND_TURNS]
+        self.reaped_streams = self.streams + with_suspects(*{keys.calls_stream(tool.pool) for _, tool in tools})
+        self.offers = [offer("agent", name) for name in self._agents]
+        self.offers += (offer("agent", agent.name, tool.name) for agent, tool in tools)
+
+    def agent(self, name: str) -> Agent:
+        """A stand-in if we lack it: that is enough to wind the turn up or to pass it on."""
+        return self._agents.get(name, _ABSENT)
+
+    async def run(self) -> None:
+        async with contextlib.aclosing(self.api):
+            await super().run()
+
+    def chores(self) -> list[Coroutine[Any, Any, None]]:
+        self.timers = Timers(self.namespace)
+        return self.timers.loops()
+
+    def lease(self, source: Source, token: str, claimed: list[Any], now: int) -> Claim:
+        return Claim(source, token, claimed, now)
+
+    def on_drain(self) -> None:
+        for claim in self.leases:
+            claim.woken.set()
+
+    async def work(self, lease: Claim) -> None:
+        if lease.deaths >= _HOPELESS_DEATHS:
+            return await self._fail(lease, f"it was set aside after {lease.deaths} coordinators died while loading it")
+        driver = Driver(self, lease, self._recent.take(lease.key), HANDLERS)
+        try:
+            await driver.run()
+        except Fenced:
+            log.info("claim lost", extra={"conversation": lease.key, "turn": lease.turn})
+        except Exception as error:
+            log.exception("turn failed", extra={"conversation": lease.key, "turn": lease.turn})
+            await self._fail(lease, f"the coordinator could not go on ({type(error).__name__})")
+        else:
+            if not driver.state.step.open:  # else it would look as if it were still streaming
+                self._recent.keep(lease.key, driver.state)
+
+    async def _fail(self, claim: Claim, reason: str) -> None:
+        await claim.end_unread(TurnEnded(claim.turn, Result("failed", reason, cost_usd=None)))
+        metrics.TURNS.labels(_ABSENT.name, "failed").inc()

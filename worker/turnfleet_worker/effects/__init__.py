@@ -1,0 +1,17 @@
+"""A handler for each action. It adds to the commit that is being built, or starts an effect that reports later."""
+
+from turnfleet_worker.driver import Handler
+from turnfleet_worker.effects import calls, step, turn
+from turnfleet_worker.loop import actions
+
+HANDLERS: dict[type, Handler] = {
+    actions.Log: turn.log_record,
+    actions.End: turn.end,
+    actions.Relocate: turn.relocate,
+    actions.Step: step.start,
+    actions.Interrupt: step.interrupt,
+    actions.Classify: calls.classify,
+    actions.Dispatch: calls.dispatch,
+    actions.CheckPool: calls.check_pool,
+    actions.Expire: calls.expire,
+}

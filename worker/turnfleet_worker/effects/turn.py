@@ -1,0 +1,45 @@
+"""Logging, ending a turn, and passing it on."""
+
+import logging
+
+from turnfleet_broker import records
+from turnfleet_broker.namespace import offer
+from turnfleet_broker.runtime.claim import Batch
+from turnfleet_worker import metrics
+from turnfleet_worker.driver import Driver
+from turnfleet_worker.loop.actions import End, Log, Relocate
+from turnfleet_worker.loop.observations import Placed
+from turnfleet_worker.loop.rules.placement import NO_COORDINATOR
+
+log = logging.getLogger("turnfleet")
+
+
+async def log_record(driver: Driver, action: Log, batch: Batch) -> None:
+    batch.log(action.record)
+
+
+async def end(driver: Driver, action: End, batch: Batch) -> None:
+    claim, agent, result = driver.claim, driver.agent, action.result
+
+    def count() -> None:
+        metrics.TURNS.labels(agent.name, result.status).inc()
+        ids = {"conversation": claim.key, "turn": claim.turn, "agent": agent.name}
+        log.info("turn ended", extra={**ids, "status": result.status, "steps": result.steps})
+
+    batch.end(records.TurnEnded(claim.turn, result), agent.limits.retention)
+    driver.after_commit(count)
+
+
+async def relocate(driver: Driver, action: Relocate, batch: Batch) -> None:
+    coordinator, state, now = driver.coordinator, driver.state, driver.claim.now()
+    name, since = state.turn.agent, state.placement.unserved_since
+    offers = [offer("agent", name), *(offer("agent", name, tool) for tool in action.tools)]
+    offered = await coordinator.namespace.offered(*offers)
+    if not offered and action.tools:  # calls to the tools that we lack will fail, and the turn go on
+        driver.observe(Placed())
+    elif not offered and not since:
+        batch.log(records.Notice(NO_COORDINATOR, f"Waiting: {action.reason}."))
+    elif not offered and now - since > coordinator.settings.patience_seconds:
+        batch.log(records.Stop(state.turn.id, "failed", action.reason))
+    else:  # quickly at first, and then slowly enough that a backlog of such turns does not keep us busy
+        driver.park(batch, now + min((now - state.time) / 4, coordinator.settings.heartbeat_seconds))

@@ -1,0 +1,61 @@
+"""What `decide` can ask for."""
+
+from typing import ClassVar
+
+from msgspec import Struct
+
+from turnfleet_broker.records import CallDispatched, CallStarted, Record
+from turnfleet_broker.results import Result
+from turnfleet_broker.transcript import Block
+
+
+class Action(Struct, frozen=True, kw_only=True):
+    reason: str
+    at: float = 0
+    """Not before this time, on the log's clock."""
+    lengthy: ClassVar[bool] = False
+    """A coordinator that is leaving hands the conversation over instead."""
+
+
+class Log(Action, frozen=True):
+    record: Record
+
+
+class Step(Action, frozen=True):
+    lengthy: ClassVar[bool] = True
+    model: str
+
+
+class Interrupt(Action, frozen=True):
+    """Close the model's stream, and keep what has been shown."""
+
+
+class Classify(Action, frozen=True):
+    call: str
+    use: Block
+
+
+class Dispatch(Action, frozen=True):
+    dispatched: CallDispatched
+    started: CallStarted
+
+
+class CheckPool(Action, frozen=True):
+    call: str
+    pool: str
+
+
+class Expire(Action, frozen=True):
+    """End a call, unless a worker has it."""
+
+    call: str
+
+
+class Relocate(Action, frozen=True):
+    """Leave the turn to a coordinator that has its agent, with these tools."""
+
+    tools: tuple[str, ...] = ()
+
+
+class End(Action, frozen=True):
+    result: Result

@@ -1,0 +1,34 @@
+"""What a coordinator knows without the log. It dies with the process, and the rules then see that it is missing."""
+
+from msgspec import Struct
+
+from turnfleet_broker.records import Traits
+from turnfleet_broker.transcript import Block
+
+
+class Streaming(Struct, frozen=True):
+    """This process is reading the open step's reply."""
+
+
+class Announced(Struct, frozen=True):
+    """The reply's next call is complete, though the reply is not."""
+
+    attempt: str
+    use: Block
+
+
+class Classified(Struct, frozen=True):
+    """What the tool says of a call. It is logged when the call is dispatched."""
+
+    call: str
+    traits: Traits
+    pool: str = ""
+    problem: str = ""
+    """Why the call cannot run at all."""
+
+
+class Placed(Struct, frozen=True):
+    """No other coordinator is better suited to this turn."""
+
+
+Observation = Streaming | Announced | Classified | Placed

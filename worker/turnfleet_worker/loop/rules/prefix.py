@@ -1,0 +1,41 @@
+"""The system prompt and the tools. They change only between turns, and only by a record."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Raw
+
+from turnfleet_broker import records
+from turnfleet_worker.loop.actions import Action, Log
+from turnfleet_worker.loop.slices import on
+
+if TYPE_CHECKING:
+    from turnfleet_worker.agent import Agent
+    from turnfleet_worker.loop.state import State
+
+
+@dataclass(slots=True)
+class Prefix:
+    system: str = ""
+    tools: bytes = b"[]"
+    names: frozenset[str] = frozenset()
+
+    @on(records.Pinned)
+    def change(self, record: records.Pinned, state: State) -> None:
+        self.system, self.tools, self.names = _shared(record.system, bytes(record.tools))
+
+
+def pin(state: State, agent: Agent) -> list[Action] | None:
+    if state.step.attempt or (state.prefix.system, state.prefix.tools) == (agent.system, agent.encoded_tools):
+        return None
+    return [Log(records.Pinned(agent.system, Raw(agent.encoded_tools)), reason="the agent is new or has changed")]
+
+
+@lru_cache(maxsize=64)
+def _shared(system: str, tools: bytes) -> tuple[str, bytes, frozenset[str]]:
+    """One copy for the thousands of conversations that have the same."""
+    return system, tools, frozenset(tool["name"] for tool in msgspec.json.decode(tools))

@@ -1,0 +1,50 @@
+"""Winding up a turn that has been cancelled, or must end for another reason while work is under way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from turnfleet_broker import records
+from turnfleet_broker.transcript import INTERRUPTED
+from turnfleet_worker.loop.actions import Action, Interrupt, Log
+from turnfleet_worker.loop.rules.calls import refuse_waiting
+from turnfleet_worker.loop.slices import PerTurn, on
+from turnfleet_worker.loop.turn import end
+
+if TYPE_CHECKING:
+    from turnfleet_worker.agent import Agent
+    from turnfleet_worker.loop.state import State
+
+# Without a note, the model would take up the old request along with the next.
+_CANCELLED = "[The user cancelled the request above. Do not go on with it unless they ask again.]"
+_INTERRUPTED = "[The reply above was interrupted.]"
+
+
+@dataclass(slots=True)
+class Stopping(PerTurn):
+    order: records.Stop | None = None
+    corrupt: str = ""
+
+    @on(records.Stop)
+    def hear(self, record: records.Stop, state: State) -> None:
+        self.order = self.order or record
+
+    @on(records.Corrupt)
+    def notice(self, record: records.Corrupt, state: State) -> None:
+        self.corrupt = state.tail
+
+
+def wind_up(state: State, agent: Agent) -> list[Action] | None:
+    order = state.stopping.order
+    if corrupt := state.stopping.corrupt:  # it may be the very entry that we would wait for
+        return end(state, "failed", f"log entry {corrupt} is corrupt")
+    if order is None:
+        return None
+    if state.step.open:
+        return [Interrupt(reason=order.reason)]
+    if state.calls.open:  # the broker has ended the dispatched ones, except those that must finish
+        return refuse_waiting(state, order.reason)
+    notes = [_INTERRUPTED] * (state.step.stop_reason == INTERRUPTED) + [_CANCELLED] * (order.status == "cancelled")
+    logged = [Log(records.Note(note), reason=order.reason) for note in notes]
+    return [*logged, *end(state, order.status, order.reason)]

@@ -1,0 +1,64 @@
+"""A conversation's state: one slice per feature, each folded in the order given here."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from turnfleet_broker.records import START, Entry, number_of
+from turnfleet_worker.loop.history import History
+from turnfleet_worker.loop.observations import Observation
+from turnfleet_worker.loop.rules.calls import Calls
+from turnfleet_worker.loop.rules.placement import Placement
+from turnfleet_worker.loop.rules.prefix import Prefix
+from turnfleet_worker.loop.rules.step import LastStep
+from turnfleet_worker.loop.rules.stopping import Stopping
+from turnfleet_worker.loop.turn import Turn
+from turnfleet_worker.loop.unknown import UnknownWrites
+
+
+@dataclass(slots=True)
+class State:
+    tail: str = START
+    """The last entry folded."""
+    turn: Turn = field(default_factory=Turn)
+    stopping: Stopping = field(default_factory=Stopping)
+    placement: Placement = field(default_factory=Placement)
+    prefix: Prefix = field(default_factory=Prefix)
+    step: LastStep = field(default_factory=LastStep)
+    calls: Calls = field(default_factory=Calls)
+    unknown: UnknownWrites = field(default_factory=UnknownWrites)
+    history: History = field(default_factory=History)
+
+    @property
+    def number(self) -> int:
+        return number_of(self.tail)
+
+    @property
+    def time(self) -> float:
+        return int(self.tail.partition("-")[2]) / 1000
+
+
+def fold(state: State, entry: Entry) -> None:
+    """In place, since copying would make a step cost more the longer the conversation is."""
+    state.tail = entry.id
+    for name, method in _FOLDS[type(entry.record)]:
+        method(getattr(state, name), entry.record, state)
+
+
+def observe(state: State, observation: Observation) -> None:
+    for name, method in _FOLDS[type(observation)]:
+        method(getattr(state, name), observation, state)
+
+
+def _collect_folds() -> dict[type, list[tuple[str, Callable[[Any, Any, State], None]]]]:
+    folds = defaultdict(list)
+    for slot in fields(State):
+        for cls in reversed(getattr(slot.default_factory, "__mro__", ())):
+            for method in vars(cls).values():
+                for kind in getattr(method, "folds", ()):
+                    folds[kind].append((slot.name, method))
+    return folds
+
+
+_FOLDS = _collect_folds()
