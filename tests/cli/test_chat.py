@@ -1,0 +1,44 @@
+import asyncio
+import signal
+
+from turnfleet.testing import Call, Reply
+
+CTRL_D = "\x04"
+
+
+async def test_ctrl_c_cancels_the_turn_and_keeps_the_chat(cli, serve):
+    running = await serve([Reply("Once upon a time", asyncio.Event()), Reply(Call("whoami")), "You are Ada."])
+    chat = cli.start("chat", "shop", "--context", '{"customer": "ada"}', terminal=True)
+    await chat.prints("you> ")
+    chat.type("A story, please\n")
+    await chat.prints("Once upon a time")
+    chat.signal(signal.SIGINT)
+    await chat.prints("! cancelled")
+
+    await chat.prints("you> ")
+    chat.type("Who am I?\n")
+    await chat.prints("✓ whoami: default/ada")
+    await chat.prints("You are Ada.")
+    await chat.prints("you> ")
+    chat.type(CTRL_D)
+
+    assert (await chat.ended()).status == 0
+    assert running.api.requests[-1].first_prompt == "A story, please"
+
+
+async def test_a_resumed_chat_recalls_what_was_said(cli, serve):
+    running = await serve(["Hello, Ada.", "Ada."])
+    await (await running.client.send("shop", "I am Ada.", conversation="c1")).result()
+    chat = await cli.run("chat", "shop", "-c", "c1", input=b"\nMy name?\n")
+
+    assert (chat.status, chat.out) == (0, "you> I am Ada.\nshop> Hello, Ada.\nshop> Ada.\n")
+    assert len(running.api.requests[-1].messages) == 3
+
+
+async def test_a_misspelt_agent_ends_the_chat(cli, serve):
+    await serve([])
+    chat = cli.start("chat", "shpo", terminal=True)
+    await chat.prints("you> ")
+    chat.type("Hi\n")
+    await chat.prints("the known ones are: shop")
+    assert (await chat.ended()).status == 1

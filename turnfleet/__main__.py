@@ -1,0 +1,3 @@
+from turnfleet.cli import main
+
+main(prog_name="turnfleet")

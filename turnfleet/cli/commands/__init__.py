@@ -1,0 +1,1 @@
+"""A module per command, or per family of commands."""

@@ -1,0 +1,29 @@
+"""Writing to a terminal what others wrote."""
+
+import click
+
+INTERRUPTED = 130
+"""The exit status after Ctrl-C, as shells have it."""
+
+_C0 = {code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\n\t"}  # ESC is shown as ␛
+_DEL_C1_AND_DIRECTION_OVERRIDES = dict.fromkeys([*range(0x7F, 0xA0), 0x202D, 0x202E], "\N{REPLACEMENT CHARACTER}")
+_HARMLESS = _C0 | _DEL_C1_AND_DIRECTION_OVERRIDES | {ord("\r"): ""}
+
+
+def printable(text: str) -> str:
+    """Without control characters. Each is judged alone, so a sequence cannot slip through in two pieces."""
+    return text.translate(_HARMLESS)
+
+
+def one_line(text: str, width: int | None = None) -> str:
+    line = " ".join(printable(text).split())
+    return line if width is None or len(line) <= width else f"{line[: width - 1]}…"
+
+
+def note(text: str) -> None:
+    """A remark beside a command's output."""
+    click.secho(one_line(text), dim=True, err=True)
+
+
+def report(error: object) -> None:
+    click.echo(f"{click.style('Error:', fg='red')} {one_line(str(error))}", err=True)

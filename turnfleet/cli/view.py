@@ -1,0 +1,95 @@
+"""A turn's events, as a person reads them."""
+
+import json
+import shutil
+from typing import Any
+
+import click
+
+from turnfleet.cli.terminal import one_line, printable
+from turnfleet_broker.events import Event, ToolResultEvent
+from turnfleet_broker.results import Result
+
+
+class TurnView:
+    """Replies go to stdout. Tools, status and a bad ending are remarks, a line each.
+
+    Args:
+        label: Opens each reply.
+        live: Show text as it comes. Otherwise a reply waits until it is stored, and so is never taken back.
+        remarks_to_stderr: Leave stdout to the replies.
+    """
+
+    def __init__(self, label: str = "", *, live: bool = True, remarks_to_stderr: bool = False) -> None:
+        self._label, self._live, self._remarks_to_stderr = label, live, remarks_to_stderr
+        self._reply: list[str] = []
+        self._held_remarks: list[str] = []
+
+    def show(self, event: Event) -> None:
+        match event.type:
+            case "text":
+                self._add_text(printable(event.text))
+            case "message":
+                self._end_reply()
+            case "discard":
+                self._discard()
+            case "tool_started":
+                self._remark(f"→ {event.name}({_arguments(event.input)})", "cyan")
+            case "tool_progress":
+                self._remark(f"· {event.name}: {event.text}")
+            case "tool_result":
+                self._remark(_outcome(event), "red" if event.is_error else "green")
+            case "status":
+                self._remark(f"· {event.message}", "yellow", whole=True)
+            case "result":
+                self._end_reply()
+                self._ending(event.result)
+
+    def _add_text(self, text: str) -> None:
+        if not text:
+            return
+        if self._live:
+            click.echo(text if self._reply else self._label + text, nl=False)
+        self._reply.append(text)
+
+    def _end_reply(self) -> None:
+        if text := "".join(self._reply):
+            click.echo("" if self._live else self._label + text, nl=not text.endswith("\n"))
+        self._reply.clear()
+        for line in self._held_remarks:
+            click.echo(line, err=self._remarks_to_stderr)
+        self._held_remarks.clear()
+
+    def _discard(self) -> None:
+        if self._live and self._reply:
+            self._remark("· the unfinished reply above was taken back", "yellow")
+        else:
+            self._reply.clear()
+        self._end_reply()
+
+    def _ending(self, result: Result) -> None:
+        for call in result.unknown_calls:
+            self._remark(f"! {call.name} had started, and may still happen", "yellow")
+        if result.status != "completed":
+            self._remark(f"! {result.status.replace('_', ' ')}: {result.reason}", "red", whole=True)
+
+    def _remark(self, text: str, colour: str | None = None, *, whole: bool = False) -> None:
+        """Calls start while a reply streams. Their lines wait for its end, rather than cut a sentence in two."""
+        width = None if whole else max(40, shutil.get_terminal_size((120, 0)).columns - 3)
+        self._held_remarks.append(click.style(f"  {one_line(text, width)}", fg=colour, dim=not colour))
+        if not self._reply:
+            self._end_reply()
+
+
+def speaker(name: str) -> str:
+    return click.style(f"{one_line(name)}> ", bold=True)
+
+
+def _arguments(input: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in input.items())
+
+
+def _outcome(event: ToolResultEvent) -> str:
+    content = event.content
+    text = content if isinstance(content, str) else " ".join(b.get("text", f"[{b['type']}]") for b in content)
+    return f"{'✗' if event.is_error else '✓'} {event.name}{' (late)' if event.late else ''}: {text}"
