@@ -1,0 +1,65 @@
+"""Each call of a stored reply, with what the fleet said of it beside what the ledger says."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tests.chaos.evidence import SeenTurn
+from tests.chaos.plan import READS
+
+
+@dataclass
+class StoredCall:
+    turn: SeenTurn
+    tool: str
+    op: str
+    reports: list  # its result, then any late one
+    lines: list  # of the ledger
+
+    def __str__(self):
+        return f"{self.tool} {self.op}"
+
+    @property
+    def step(self):
+        return self.op.rpartition("/")[0]
+
+    @property
+    def is_write(self):
+        return self.tool not in READS
+
+    @property
+    def outcome(self):
+        return self.reports[0].outcome if self.reports else None
+
+
+def by_op(ledger):
+    lines = defaultdict(list)
+    for line in ledger:
+        lines[line.op].append(line)
+    return lines
+
+
+def stored_calls(evidence):
+    lines = by_op(evidence.ledger)
+    for conversation in evidence.conversations:
+        turns, reports = {turn.id: turn for turn in conversation.turns}, defaultdict(list)
+        for event in conversation.replay or ():
+            if event.type == "tool_result":
+                reports[event.tool_use_id].append(event)
+        for message in conversation.messages or ():
+            for use in (block for block in message.content if block["type"] == "tool_use"):
+                if op := use["input"].get("op"):  # a cancel may have cut the input off
+                    yield StoredCall(turns[message.turn], use["name"], op, reports[use["id"]], lines[op])
+
+
+def cause_of_unknown(call, evidence):
+    """The fault that struck this call's own worker while it held the call, or None."""
+    report = call.reports[0]
+    if call.turn.cancelled and "cancelled" in report.content and call.tool != "commit":  # which is let finish
+        return "cancel"
+    # Without a line, a worker was lost between taking the call and beginning it, and it could be either.
+    workers = {line.worker for line in call.lines} or {"tools-0", "tools-1"}
+    since = call.lines[0].at if call.lines else evidence.requests[call.step][0]
+    until = call.turn.heard_at.get(report.call_id, math.inf)
+    struck = (each for each in evidence.incidents if workers & {*each.silenced} and each.overlaps(since, until))
+    return next((incident.cause for incident in struck), None)

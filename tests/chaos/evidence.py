@@ -1,0 +1,70 @@
+"""All that a run observes, from outside the fleet. Times are the wall clock's, as in the workers' logs."""
+
+import math
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from tests.chaos import plan
+from turnfleet import Result
+
+IN_FLIGHT_SECONDS = 0.5  # a request may reach Redis, or the model, a little after its sender has died
+
+
+@dataclass
+class Incident:
+    """A time in which work may rightly be lost. Most faults give no such excuse."""
+
+    cause: str
+    silenced: list[str]  # the workers that could not renew their leases
+    rewinds: bool  # Redis may have lost writes that no replica had confirmed
+    began: float
+    ended: float = math.inf
+
+    def overlaps(self, since, until):
+        return self.began <= until and since <= self.ended + IN_FLIGHT_SECONDS
+
+
+@dataclass
+class SeenTurn:
+    plan: plan.Turn
+    id: str = ""  # empty until it has been accepted
+    cancelled: bool = False  # `cancel` said that it had stopped the turn
+    result: Result | None = None
+    heard: list = field(default_factory=list)  # by its listener, through all reconnections
+    heard_at: dict[str, float] = field(default_factory=dict)  # each call's first result
+
+
+@dataclass
+class SeenConversation:
+    plan: plan.Conversation
+    turns: list[SeenTurn] = field(default_factory=list)
+    deleted: bool = False
+    # Read when all is over, and None if that failed or it was deleted:
+    messages: list | None = None
+    replay: list | None = None
+
+
+@dataclass
+class Evidence:
+    conversations: list[SeenConversation] = field(default_factory=list)
+    turns: dict[str, SeenTurn] = field(default_factory=dict)  # by the plan's id, which is also the input
+    requests: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # by step
+    rejected: list[str] = field(default_factory=list)
+    ledger: list = field(default_factory=list)
+    faults: list[tuple[float, str]] = field(default_factory=list)
+    incidents: list[Incident] = field(default_factory=list)
+    mishaps: list[str] = field(default_factory=list)  # errors that reached a caller or a log, and crashes
+    leftovers: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def incident(self, cause, silenced=(), rewinds=False):
+        self.incidents.append(incident := Incident(cause, list(silenced), rewinds, time.time()))
+        yield
+        incident.ended = time.time()
+
+    def note(self, cause, silenced):
+        """An incident that has just happened."""
+        now = time.time()
+        self.incidents.append(Incident(cause, silenced, False, now - IN_FLIGHT_SECONDS, now))
