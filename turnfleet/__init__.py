@@ -20,7 +20,9 @@ from turnfleet_tools.context import ToolContext, ToolError
 from turnfleet_tools.definition import Tool, tool
 from turnfleet_tools.results import Image
 from turnfleet_worker.agent import Agent
-from turnfleet_worker.options import Limits
+from turnfleet_worker.model.governor import RateLimit
+from turnfleet_worker.model.prices import Price
+from turnfleet_worker.options import Limits, ModelOptions, TenantLimits
 
 __all__ = [
     "Agent",
@@ -32,11 +34,15 @@ __all__ = [
     "InvalidRequest",
     "Limits",
     "Message",
+    "ModelOptions",
     "NotFound",
     "Overloaded",
     "Page",
+    "Price",
+    "RateLimit",
     "Result",
     "Settings",
+    "TenantLimits",
     "Tool",
     "ToolContext",
     "ToolError",

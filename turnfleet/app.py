@@ -1,20 +1,44 @@
 """An app: the agents of one namespace, and the roles that run them."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, TypeVar
 
 from turnfleet_broker.errors import ConfigError
 from turnfleet_broker.settings import Settings
 from turnfleet_tools.definition import Tool
 from turnfleet_worker.agent import Agent
+from turnfleet_worker.model.governor import RateLimit
+from turnfleet_worker.model.prices import PRICES, Price, rated_as
+from turnfleet_worker.options import TenantLimits
 
 if TYPE_CHECKING:  # imported late, so that a service that only sends turns loads neither
     from turnfleet_tools.worker import ToolWorker
     from turnfleet_worker.coordinator import Coordinator
 
+T = TypeVar("T")
+
 
 class App:
-    def __init__(self, agents: Iterable[Agent]) -> None:
+    def __init__(
+        self,
+        agents: Iterable[Agent],
+        *,
+        prices: Mapping[str, Price] | None = None,
+        rate_limits: Mapping[str, RateLimit] | None = None,
+        tenant_limits: TenantLimits | Callable[[str], TenantLimits | None] | None = None,
+    ) -> None:
+        """
+        Args:
+            prices: By model. They add to the built-in ones, or replace them.
+            rate_limits: By model, where the fleet is to use less than the API allows.
+            tenant_limits: The same for each tenant, or a quick function from a tenant to its own.
+        """
+        self._prices = PRICES | _checked("prices", prices, Price)
+        self._rate_limits = _checked("rate_limits", rate_limits, RateLimit)
+        self._tenant_limits = (lambda _: tenant_limits) if isinstance(tenant_limits, TenantLimits) else tenant_limits
+        if self._tenant_limits and not callable(self._tenant_limits):
+            raise ConfigError("tenant_limits must be a TenantLimits, or a function that returns one")
+        caps_spend = tenant_limits.spend_usd if isinstance(tenant_limits, TenantLimits) else tenant_limits
         self.agents: dict[str, Agent] = {}
         self.tools: dict[str, Tool] = {}
         for agent in [agents] if isinstance(agents, Agent) else agents:
@@ -22,6 +46,8 @@ class App:
                 raise ConfigError(f"an App takes a list of Agents, not of {type(agent).__name__}")
             if self.agents.setdefault(agent.name, agent) is not agent:
                 raise ConfigError(f"two agents are named {agent.name!r}")
+            if caps_spend or agent.max_cost_usd or agent.limits.conversation_cost_usd:
+                self._check_priced(agent)
             for tool in agent.tools:
                 if self.tools.setdefault(tool.name, tool) is not tool:
                     raise ConfigError(f"two different tools are named {tool.name!r}; rename one with @tool(name=...)")
@@ -35,7 +61,8 @@ class App:
         from turnfleet_worker.coordinator import Coordinator
         from turnfleet_worker.model.api import Api
 
-        return Coordinator(self.agents.values(), Api(api_url, api_key), settings, concurrency)
+        policies = self._prices, self._rate_limits, self._tenant_limits
+        return Coordinator(self.agents.values(), Api(api_url, api_key), settings, concurrency, *policies)
 
     def tool_worker(
         self, settings: Settings, pools: Iterable[str] | None = None, concurrency: int | None = None
@@ -47,3 +74,19 @@ class App:
         if unknown := sorted(wanted.difference(self.pools)):
             raise ConfigError(f"no tool is in pool {unknown[0]!r}; the pools are: {', '.join(self.pools) or 'none'}")
         return ToolWorker([tool for tool in self.tools.values() if tool.pool in wanted], settings, concurrency)
+
+    def _check_priced(self, agent: Agent) -> None:
+        advisors = {tool["model"] for tool in agent.definitions if "model" in tool}
+        if unpriced := sorted(
+            {*agent.models, *advisors, rated_as(agent.model, agent.options.fast)} - self._prices.keys()
+        ):
+            raise ConfigError(
+                f"agent {agent.name!r} is under a cost limit, but the price of {unpriced[0]!r} is not known; "
+                "give it in App(prices=...)"
+            )
+
+
+def _checked(name: str, by_model: Mapping[str, T] | None, kind: type[T]) -> dict[str, T]:
+    if not isinstance(by_model or {}, Mapping) or not all(isinstance(each, kind) for each in (by_model or {}).values()):
+        raise ConfigError(f"{name} must map each model's id to a {kind.__name__}")
+    return dict(by_model or {})

@@ -35,10 +35,19 @@ class TurnStarted(_Record, frozen=True, tag="turn_started"):
     agent: str
     content: Raw
     priority: Literal["interactive", "background"] = "interactive"
+    model: str = ""
+    effort: str = ""
+    tools: tuple[str, ...] | None = None
+
+
+class ModelSet(_Record, frozen=True, tag="model_set"):
+    """The model of the turns that start from here on. Empty for the agent's own."""
+
+    model: str
 
 
 class Pinned(_Record, frozen=True, tag="pinned"):
-    """The system prompt and the tools from here on. Thinking bound to an earlier prefix is left out."""
+    """The system prompt and the tools from here on."""
 
     system: str
     tools: Raw
@@ -58,6 +67,8 @@ class Replied(_Record, frozen=True, tag="replied"):
     cost_usd: float | None = 0.0
     broken_inputs: dict[int, str] = {}
     """Why a call's input could not be read, by the call's position. The stored block has an empty input."""
+    prompt_tokens: int = 0
+    """The size of the request, where `usage` also counts other work."""
 
 
 class StepAbandoned(_Record, frozen=True, tag="step_abandoned"):
@@ -68,6 +79,16 @@ class StepAbandoned(_Record, frozen=True, tag="step_abandoned"):
     detail: str
     usage: Usage = Usage()
     cost_usd: float | None = 0.0
+    retry_after: float = 0
+
+
+class Transition(_Record, frozen=True, tag="transition"):
+    """The turn goes on after a step that went wrong or fell short. `name` says how."""
+
+    name: str
+    delay: float = 0
+    model: str = ""
+    tokens: int = 0
 
 
 class CallDispatched(_Record, frozen=True, tag="call_dispatched"):
@@ -101,6 +122,7 @@ class CallDelayed(_Record, frozen=True, tag="call_delayed"):
     """The call was still queued after a while, and its pool was looked up."""
 
     call: str
+    pool_served: bool
 
 
 class CallEnded(_Record, frozen=True, tag="call_ended"):
@@ -135,15 +157,32 @@ class Notice(_Record, frozen=True, tag="notice"):
     message: str
 
 
-class SetAside(_Record, frozen=True, tag="set_aside"):
-    """An edit: the content of these items of the history gives way to `note`."""
+class Span(Struct, frozen=True, array_like=True):
+    """Items of the history, each named by the number of the entry that began it."""
 
-    items: tuple[int, ...]
-    note: str
+    first: int
+    last: int
+    text: str = ""
+
+
+class Edited(_Record, frozen=True, tag="edited"):
+    """Changes what the model sees from here on. The log itself keeps everything."""
+
+    stage: str
+    spans: tuple[Span, ...] = ()
+    """Each gives way to its text, or to nothing."""
+    results: dict[int, str] = {}
+    """New content for results, by the number of their entry."""
 
 
 class ThinkingStripped(_Record, frozen=True, tag="thinking_stripped"):
     """An edit: all thinking so far is left out."""
+
+    reason: str
+
+
+class ThinkingUnbound(_Record, frozen=True, tag="thinking_unbound"):
+    """From here on, the API is asked to drop the thinking that no longer fits what precedes it."""
 
     reason: str
 
@@ -197,7 +236,10 @@ Record = (
     | LateResult
     | Note
     | Notice
-    | SetAside
+    | Edited
+    | ThinkingUnbound
+    | Transition
+    | ModelSet
     | ThinkingStripped
     | Stop
     | TurnEnded

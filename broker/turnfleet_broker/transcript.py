@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from turnfleet_broker.records import CallEnded, encode
+from turnfleet_broker.results import Outcome
 
 INTERRUPTED = "interrupted"
 """The stop reason of a reply that we cut short."""
@@ -67,8 +68,12 @@ def text_block(text: str) -> bytes:
 
 
 def result_block(ended: CallEnded) -> bytes:
-    flag = b"" if ended.outcome == "ok" else b',"is_error":true'
-    return b'{"type":"tool_result","tool_use_id":%b,"content":%b%b}' % (encode(ended.use_id), ended.content, flag)
+    return tool_result(ended.use_id, ended.outcome, ended.content)
+
+
+def tool_result(use_id: str, outcome: Outcome, content: Raw | bytes) -> bytes:
+    flag = b"" if outcome == "ok" else b',"is_error":true'
+    return b'{"type":"tool_result","tool_use_id":%b,"content":%b%b}' % (encode(use_id), content, flag)
 
 
 def message(role: str, blocks: Iterable[Raw | bytes]) -> bytes:

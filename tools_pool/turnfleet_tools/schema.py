@@ -44,13 +44,13 @@ def _schema_of(annotation: Any) -> dict[str, Any]:
     if reference := schema.pop("$ref", None):
         name = reference.removeprefix("#/$defs/")
         schema = definitions[name] | schema
-        if not any(node.get("$ref") == reference for node in _nodes(definitions)):
+        if not any(node.get("$ref") == reference for node in nodes(definitions)):
             del definitions[name]
     if definitions:
         schema["$defs"] = definitions
 
     # The order of a set differs between processes, and the schema must not: it is part of the cached prefix.
-    for node in _nodes(schema):
+    for node in nodes(schema):
         if isinstance(node.get("default"), list) and any(part.get("uniqueItems") is True for part in _options(node)):
             node["default"].sort(key=repr)
     return schema
@@ -60,10 +60,10 @@ def _options(node: dict[str, Any]) -> list[dict[str, Any]]:
     return [node, *node.get("anyOf", ())]
 
 
-def _nodes(value: object) -> Iterator[dict[str, Any]]:
+def nodes(value: object) -> Iterator[dict[str, Any]]:
     if isinstance(value, dict):
         yield value
         value = list(value.values())
     if isinstance(value, list):
         for item in value:
-            yield from _nodes(item)
+            yield from nodes(item)

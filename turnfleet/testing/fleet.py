@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from contextlib import AsyncExitStack
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from turnfleet.app import App
 from turnfleet.testing.api import Script, ScriptedAPI
@@ -12,8 +12,10 @@ from turnfleet_broker.embedded import in_memory
 from turnfleet_broker.namespace import Namespace
 from turnfleet_broker.runtime.role import Role
 from turnfleet_broker.settings import Settings
-from turnfleet_tools.worker import ToolWorker
-from turnfleet_worker.coordinator import Coordinator
+
+if TYPE_CHECKING:
+    from turnfleet_tools.worker import ToolWorker
+    from turnfleet_worker.coordinator import Coordinator
 
 R = TypeVar("R", bound=Role[Any])
 
@@ -66,14 +68,14 @@ class Fleet:
     async def __aexit__(self, *_: object) -> None:
         await self._closing.aclose()
 
-    async def add_coordinator(self, app: App | None = None, concurrency: int | None = None) -> Coordinator:
+    async def add_coordinator(self, app: App | None = None, concurrency: int | None = None) -> "Coordinator":
         role = (app or self.app).coordinator(self.settings, concurrency, self.api.url, "scripted")
         self.coordinators.append(role)
         return await self._start(role)
 
     async def add_tool_worker(
         self, app: App | None = None, pools: list[str] | None = None, concurrency: int | None = None
-    ) -> ToolWorker:
+    ) -> "ToolWorker":
         role = (app or self.app).tool_worker(self.settings, pools, concurrency)
         self.tool_workers.append(role)
         return await self._start(role)

@@ -2,24 +2,31 @@
 
 import contextlib
 import logging
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine, Iterable, Mapping
 from typing import Any
 
 from turnfleet_broker import keys
 from turnfleet_broker.namespace import offer
 from turnfleet_broker.records import TurnEnded
 from turnfleet_broker.results import Result
+from turnfleet_broker.runtime.accounts import Accounts
 from turnfleet_broker.runtime.claim import Claim, Fenced
+from turnfleet_broker.runtime.gates import Gates
 from turnfleet_broker.runtime.lease import Source
 from turnfleet_broker.runtime.role import Role, with_suspects
 from turnfleet_broker.runtime.timers import Timers
 from turnfleet_broker.settings import Settings
 from turnfleet_worker import metrics
+from turnfleet_worker.admission import Admission, LimitsByTenant
 from turnfleet_worker.agent import Agent
 from turnfleet_worker.driver import Driver
 from turnfleet_worker.effects import HANDLERS
 from turnfleet_worker.memory import RecentStates
 from turnfleet_worker.model.api import Api
+from turnfleet_worker.model.caller import Caller
+from turnfleet_worker.model.governor import Governor, RateLimit
+from turnfleet_worker.model.holds import Holds
+from turnfleet_worker.model.prices import Price
 
 log = logging.getLogger("turnfleet")
 
@@ -35,39 +42,67 @@ class Coordinator(Role[Claim]):
     take_script = "take_turns"
     drain_seconds = 120
 
-    def __init__(self, agents: Iterable[Agent], api: Api, settings: Settings, concurrency: int | None = None) -> None:
+    def __init__(
+        self,
+        agents: Iterable[Agent],
+        api: Api,
+        settings: Settings,
+        concurrency: int | None,
+        prices: Mapping[str, Price],
+        rate_limits: Mapping[str, RateLimit],
+        tenant_limits: LimitsByTenant | None,
+    ) -> None:
         super().__init__(settings, DEFAULT_CONCURRENCY if concurrency is None else concurrency)
-        self.api = api
+        self.api, self._prices, self._rate_limits, self._tenant_limits = api, prices, rate_limits, tenant_limits
         self._agents = {agent.name: agent for agent in agents}
         self._recent = RecentStates()
-        tools = [(agent, tool) for agent in self._agents.values() for tool in agent.tools]
+        self._closing = contextlib.AsyncExitStack()
+        pools = {tool.pool for agent in self._agents.values() for tool in agent.tools}
         self.streams = [*with_suspects(keys.TURNS), keys.BACKGROUND_TURNS]
-        self.reaped_streams = self.streams + with_suspects(*{keys.calls_stream(tool.pool) for _, tool in tools})
+        self.reaped_streams = self.streams + with_suspects(*map(keys.calls_stream, pools))
         self.offers = [offer("agent", name) for name in self._agents]
-        self.offers += (offer("agent", agent.name, tool.name) for agent, tool in tools)
+        for agent in self._agents.values():
+            for kind, names in (("agent", agent.tool_names), ("model", agent.models), ("effort", agent.efforts)):
+                self.offers += (offer(kind, agent.name, name) for name in names)
 
     def agent(self, name: str) -> Agent:
         """A stand-in if we lack it: that is enough to wind the turn up or to pass it on."""
         return self._agents.get(name, _ABSENT)
 
     async def run(self) -> None:
-        async with contextlib.aclosing(self.api):
+        async with self._closing:
+            self._closing.push_async_callback(self.api.aclose)
             await super().run()
 
     def chores(self) -> list[Coroutine[Any, Any, None]]:
-        self.timers = Timers(self.namespace)
-        return self.timers.loops()
+        namespace, heartbeat = self.namespace, self.settings.heartbeat_seconds
+        accounts, governor = Accounts(namespace), Governor(namespace, self._rate_limits)
+        holds = Holds(self.api, accounts)
+        self.timers = Timers(namespace)
+        self.caller = Caller(self.api, governor, holds, self._prices)
+        self.admission = Admission(accounts, Gates(namespace), holds, self._tenant_limits)
+        self._closing.callback(self.admission.close)
+        return [
+            *self.timers.loops(),
+            governor.run(),
+            holds.publish(),
+            holds.probe(heartbeat),
+            self.admission.renew(heartbeat),
+            self.admission.sweep(heartbeat),
+        ]
 
     def lease(self, source: Source, token: str, claimed: list[Any], now: int) -> Claim:
         return Claim(source, token, claimed, now)
 
     def on_drain(self) -> None:
+        self.caller.defer_waiting()
         for claim in self.leases:
             claim.woken.set()
 
     async def work(self, lease: Claim) -> None:
         if lease.deaths >= _HOPELESS_DEATHS:
-            return await self._fail(lease, f"it was set aside after {lease.deaths} coordinators died while loading it")
+            await self._fail(lease, f"it was set aside after {lease.deaths} coordinators died while loading it")
+            return
         driver = Driver(self, lease, self._recent.take(lease.key), HANDLERS)
         try:
             await driver.run()
@@ -75,10 +110,12 @@ class Coordinator(Role[Claim]):
             log.info("claim lost", extra={"conversation": lease.key, "turn": lease.turn})
         except Exception as error:
             log.exception("turn failed", extra={"conversation": lease.key, "turn": lease.turn})
+            await self.admission.release(lease)
             await self._fail(lease, f"the coordinator could not go on ({type(error).__name__})")
         else:
             if not driver.state.step.open:  # else it would look as if it were still streaming
                 self._recent.keep(lease.key, driver.state)
+        await self.admission.release(lease)
 
     async def _fail(self, claim: Claim, reason: str) -> None:
         await claim.end_unread(TurnEnded(claim.turn, Result("failed", reason, cost_usd=None)))

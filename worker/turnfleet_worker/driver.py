@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from turnfleet_broker.records import Entry, Record
 from turnfleet_broker.runtime.claim import Batch, Claim, Rewound
 from turnfleet_worker.agent import Agent
-from turnfleet_worker.loop.actions import Action
 from turnfleet_worker.loop.decide import decide
 from turnfleet_worker.loop.observations import Observation
 from turnfleet_worker.loop.state import State, fold, observe
@@ -36,7 +35,7 @@ class Driver:
         self._reports: list[Record] = []
         self._after_commit: list[Callable[[], None]] = []
         self._observed = False
-        self._park_at = math.inf
+        self._next_at = self._park_at = math.inf
         self._cleared = False
 
     @property
@@ -68,8 +67,9 @@ class Driver:
             task.cancel()
             await asyncio.wait([task])
 
-    def park(self, batch: Batch, until: float) -> None:
-        """Give up the slot until there is news, or until that time."""
+    def park(self, batch: Batch, until: float = math.inf) -> None:
+        """Give up the slot until there is news, until that time, or until the next action is due."""
+        until = min(until, self._next_at)
         batch.park(until if until < math.inf else None)
         if until < math.inf:
             partition = self.claim.source.partition
@@ -104,13 +104,14 @@ class Driver:
             batch.hand_over()
 
         self._after_commit.clear()
-        next_at = math.inf if batch.releases else await self._perform(batch)
+        if not batch.releases:
+            await self._perform(batch)
         # After the decisions, which were made without them.
         reported = 0 if batch.releases else len(self._reports)
         for record in self._reports[:reported]:
             batch.log(record)
-        if not batch.operations and not self._park_if_due(batch, next_at):
-            await self._sleep(min(next_at, self._park_at))
+        if not batch.operations and not self._park_if_due(batch):
+            await self._sleep(min(self._next_at, self._park_at))
             return False
 
         applied, entries = await claim.commit(batch)
@@ -124,34 +125,32 @@ class Driver:
                 callback()
         return applied and batch.releases
 
-    async def _perform(self, batch: Batch) -> float:
-        """Perform the actions that are due, and return the time of the next."""
-        while True:
-            self._observed, now, next_at = False, self.claim.now(), math.inf
-            actions: list[Action] = decide(self.state, self.agent)
+    async def _perform(self, batch: Batch) -> None:
+        """Perform the actions that are due. Those that only observe need no commit before the next decision."""
+        self._observed = True
+        while self._observed and not batch.operations:
+            self._observed, now = False, self.claim.now()
+            actions = decide(self.state, self.agent)
+            self._next_at = min((action.at for action in actions if action.at > now), default=math.inf)
             for action in actions:
-                if action.at > now:
-                    next_at = min(next_at, action.at)
-                elif not (action.lengthy and self._leaving):
+                if action.at > now or batch.releases:
+                    continue
+                if not (action.lengthy and self._leaving):
                     await self._handlers[type(action)](self, action, batch)
                 elif not self.effects and not self._reports:
                     batch.hand_over()
-                if batch.releases:
-                    return next_at
-            if batch.operations or not self._observed:
-                return next_at
 
     @property
     def _leaving(self) -> bool:
         """A suspect that has made progress makes room for the next suspect."""
         return self.coordinator.draining or (self._cleared and self.claim.source.suspect)
 
-    def _park_if_due(self, batch: Batch, next_at: float) -> bool:
+    def _park_if_due(self, batch: Batch) -> bool:
         now = self.claim.now()
         self._park_at = math.inf if self.effects else min(self._park_at, now + LINGER_SECONDS)
         if self.effects or (now < self._park_at and not self._leaving):
             return False
-        self.park(batch, next_at)
+        self.park(batch)
         return True
 
     async def _sleep(self, until: float) -> None:

@@ -18,7 +18,7 @@ from turnfleet_broker.client.turn import CANCELLED, Turn, cancel
 from turnfleet_broker.content import encode_input
 from turnfleet_broker.errors import InvalidRequest, NotFound, Overloaded
 from turnfleet_broker.events import Event
-from turnfleet_broker.records import START, TurnStarted, decode_entries, encode
+from turnfleet_broker.records import START, ModelSet, TurnStarted, decode_entries, encode
 from turnfleet_broker.settings import Settings
 
 MAX_CONTEXT_BYTES = 64 << 10
@@ -65,6 +65,9 @@ class Client:
         context: Mapping[str, Any] | None = None,
         priority: Literal["interactive", "background"] = "interactive",
         retention: float | None = None,
+        model: str | None = None,
+        effort: str | None = None,
+        tools: Sequence[str] | None = None,
     ) -> Turn:
         """Store a turn. Once this returns, the turn gets exactly one result.
 
@@ -75,6 +78,8 @@ class Client:
             context: For tools, never for the model. It holds from this turn until another is sent.
             priority: A background turn uses only the capacity that interactive ones leave.
             retention: Delete the conversation once it has been idle for this many seconds.
+            model: For this turn only: one of those that the agent allows. Likewise `effort`.
+            tools: For this turn only: the names of some of the agent's tools.
         """
         if not isinstance(agent, str) or not re.fullmatch(keys.NAME, agent):
             raise InvalidRequest(f"{agent!r:.80} cannot be the name of an agent")
@@ -82,12 +87,22 @@ class Client:
             raise InvalidRequest(f"priority must be 'interactive' or 'background', not {priority!r:.40}")
         turn = _turn_id(idempotency_key)
         key = self._key(turn if conversation is None else conversation)
-        record = encode(TurnStarted(turn, agent, Raw(encode_input(input)), priority))
+        content = Raw(encode_input(input))
+        if isinstance(tools, str):
+            raise InvalidRequest("tools must be a list of names")
+        names = None if tools is None else tuple(tools)
+        wishes = [(kind, name) for kind, name in (("model", model), ("effort", effort)) if name is not None]
+        wishes += (("tool", name) for name in names or ())
+        for kind, name in wishes:
+            keys.checked_id(name, f"the {kind}")
+        record = encode(TurnStarted(turn, agent, content, priority, model or "", effort or "", names))
         stream = _STREAMS[priority]
         envelope = b"\n".join((turn.encode(), stream.encode(), _milliseconds(retention), _context(context), record))
 
         connections, settings = self._connections, self._connections.settings
         await connections.check_agent(agent)
+        if wishes:
+            await self._check_allowed(agent, wishes)
         most = settings.max_queued if priority == "interactive" else settings.max_queued_background
         share = math.ceil(most / len((await connections.namespace()).partitions))
         verdict, *tail = await connections.run(
@@ -108,6 +123,14 @@ class Client:
     async def cancel(self, conversation: str, reason: str = CANCELLED) -> int:
         """Stop the running turn and withdraw the queued ones. Returns how many turns that was."""
         return await cancel(self._connections, self._key(conversation), "", reason)
+
+    async def set_model(self, conversation: str, model: str | None) -> None:
+        """The model of the conversation's later turns: one that their agent allows, or None for the agent's own."""
+        if model is not None:
+            keys.checked_id(model, "the model")
+            await self._check_allowed(None, [("model", model)])
+        if not await self._connections.run("append", self._key(conversation), encode(ModelSet(model or ""))):
+            raise NotFound(f"there is no conversation {conversation!r}")
 
     async def delete(self, conversation: str) -> bool:
         """Erase the conversation, also in the middle of a turn. False if there was none."""
@@ -132,10 +155,23 @@ class Client:
         """The events of all turns, from the start, from an event's id or from a page's cursor. It never ends."""
         return self._connections.follow(self._key(conversation), "", _cursor(after))
 
+    async def _check_allowed(self, agent: str | None, wishes: list[tuple[str, str]]) -> None:
+        """As far as workers have registered what they allow. The coordinator has the last word."""
+        shared = (await self._connections.namespace()).shared
+        offers = [
+            each.decode().split(" ", 2) for each in await shared.run("offered", timeout=self._connections.timeout)
+        ]
+        for kind, name in wishes if any(words[0] == "agent" for words in offers) else ():
+            listed = (words for words in offers if words[0] == _OFFERED_AS[kind] and len(words) == 3)
+            allowed = sorted({words[2] for words in listed if agent in (None, words[1])})
+            if name not in allowed:
+                raise InvalidRequest(f"the {kind} {name!r} is not allowed; these are: {', '.join(allowed) or 'none'}")
+
     def _key(self, conversation: str) -> str:
         return keys.conversation_key(self.tenant, conversation)
 
 
+_OFFERED_AS = {"model": "model", "effort": "effort", "tool": "agent"}
 _STREAMS = {"interactive": keys.TURNS, "background": keys.BACKGROUND_TURNS}
 
 

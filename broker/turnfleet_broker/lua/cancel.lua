@@ -12,7 +12,7 @@ local cancelled, inbox = 0, P .. 'inbox:' .. c.key
 if c.turn ~= '' and (only == '' or only == c.turn) and stop_turn(c, 'cancelled', reason) then cancelled = 1 end
 for _, envelope in ipairs(redis.call('LRANGE', inbox, 0, -1)) do
   local queued = open_envelope(envelope)
-  if only == '' or only == queued.turn then
+  if queued and (only == '' or only == queued.turn) then
     local previous = c.tail
     append(c, '{"type":"turn_ended","turn":"' .. queued.turn .. '","result":{"status":"cancelled","reason":'
       .. cjson.encode(reason) .. '}}')

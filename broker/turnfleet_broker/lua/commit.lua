@@ -36,6 +36,8 @@ for i = 5, #ARGV, 3 do
   elseif operation == 'expire' then  -- unless a worker has taken it meanwhile
     local call = load_call(c, a)
     if call and not (call.token and call.started) then stop_siblings(c, call, give_up(c, call, b)) end
+  elseif operation == 'gate' then
+    enter_gate(c, a, b)
   elseif operation == 'park' then
     release(c)
     if a ~= '' then redis.call('ZADD', P .. 'timers', a, c.key) end
@@ -49,7 +51,7 @@ for i = 5, #ARGV, 3 do
     set(c, span, redis.call('HGET', c.state, span) .. ' ' .. c.tail)
     set(c, 'turn', '')
     set(c, 'deaths', 0)
-    redis.call('HSET', c.state, 'agent_retention', b)
+    if b ~= 'unchanged' then redis.call('HSET', c.state, 'agent_retention', b) end
     release(c)
     rest(c)
   end

@@ -6,6 +6,7 @@ local function start_turn(c)
   local envelope = redis.call('LPOP', P .. 'inbox:' .. c.key)
   if not envelope then return end
   local queued = open_envelope(envelope)
+  if not queued then return start_turn(c) end
   redis.call('HINCRBY', P .. 'meta', 'queued:' .. queued.stream, -1)
   set(c, 'turn', queued.turn)
   set(c, 'stream', queued.stream)

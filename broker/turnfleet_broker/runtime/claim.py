@@ -1,15 +1,17 @@
 """A coordinator's hold on one conversation."""
 
 import asyncio
+import math
 import time
 from collections import deque
-from typing import Any
+from typing import Any, Final, Literal
 
 from turnfleet_broker import records
 from turnfleet_broker.connection.shard import Argument
 from turnfleet_broker.records import START, Entry, Frame, Record, Traits, decode_entries, decode_frame, encode
 from turnfleet_broker.runtime.lease import Lease, Source
 
+UNCHANGED: Final = "unchanged"
 _MAX_FRAMES = 256
 
 
@@ -53,11 +55,16 @@ class Batch:
     def park(self, until: float | None) -> None:
         self._release("park", "" if until is None else int(until * 1000) + 1, "")
 
+    def queue_at(self, gate: str, place: float) -> None:
+        """Before parking. The lowest place is let through first."""
+        self.operations += "gate", gate, place
+
     def hand_over(self) -> None:
         self._release("hand_over", "", "")
 
-    def end(self, record: records.TurnEnded, retention: float | None) -> None:
-        self._release("end", encode(record), "" if retention is None else int(retention * 1000))
+    def end(self, record: records.TurnEnded, retention: float | Literal["unchanged"] | None) -> None:
+        milliseconds = retention if retention == UNCHANGED else math.ceil(retention * 1000) if retention else ""
+        self._release("end", encode(record), milliseconds)
 
     def _release(self, *operation: Argument) -> None:
         self.operations += operation
@@ -68,6 +75,8 @@ class Claim(Lease):
     def __init__(self, source: Source, token: str, claimed: list[Any], now: int) -> None:
         ticket, key, turn, self.deaths, frame = claimed
         super().__init__(source, ticket.decode(), key.decode(), turn.decode(), token)
+        self.tenant = self.key.partition(":")[0]
+        """As it stands in keys."""
         self.tail = START
         self._first = True
         self.behind = False
@@ -133,7 +142,7 @@ class Claim(Lease):
     async def end_unread(self, record: records.TurnEnded) -> None:
         """End the turn whatever its log holds."""
         self._commits += 1
-        await self.source.shard.run("commit", self.key, self.token, self._commits, "", "end", encode(record), "")
+        await self.source.shard.run("commit", self.key, self.token, self._commits, "", "end", encode(record), UNCHANGED)
 
     def _set_clock(self, now: int) -> None:
         self._clock_offset = now / 1000 - time.monotonic()

@@ -7,6 +7,7 @@ from turnfleet_worker.loop import actions
 HANDLERS: dict[type, Handler] = {
     actions.Log: turn.log_record,
     actions.End: turn.end,
+    actions.CheckOutput: turn.check_output,
     actions.Relocate: turn.relocate,
     actions.Step: step.start,
     actions.Interrupt: step.interrupt,

@@ -34,8 +34,9 @@ async def dispatch(driver: Driver, action: Dispatch, batch: Batch) -> None:
 
 
 async def check_pool(driver: Driver, action: CheckPool, batch: Batch) -> None:
-    batch.log(records.CallDelayed(action.call))
-    if not await driver.coordinator.namespace.offered(offer("pool", action.pool)):
+    served = await driver.coordinator.namespace.offered(offer("pool", action.pool))
+    batch.log(records.CallDelayed(action.call, served))
+    if not served:
         batch.log(records.Notice("no_tool_worker", f"Waiting: pool {action.pool!r} has no worker."))
 
 

@@ -2,77 +2,81 @@
 
 import asyncio
 import secrets
-import time
 
 from turnfleet_broker import records
-from turnfleet_broker.results import Usage
 from turnfleet_broker.runtime.claim import Batch
 from turnfleet_broker.runtime.lease import LiveWriter
 from turnfleet_broker.transcript import INTERRUPTED
-from turnfleet_worker import metrics
 from turnfleet_worker.driver import Driver
 from turnfleet_worker.loop.actions import Interrupt, Step
 from turnfleet_worker.loop.observations import Announced, Streaming
 from turnfleet_worker.model.draft import Draft
 from turnfleet_worker.model.errors import ModelError
-from turnfleet_worker.model.request import build_request
+from turnfleet_worker.model.request import Request, build_request
 
 _EFFECT = "step"
+_BACKGROUND_PLACE = 1e10
+"""At a gate, behind every interactive turn."""
 
 
 async def start(driver: Driver, action: Step, batch: Batch) -> None:
+    if not await admitted(driver, action.model, batch):
+        return
     attempt = secrets.token_hex(12)
 
     def stream() -> None:
         driver.observe(Streaming())
-        driver.spawn(_EFFECT, _stream(driver, action, attempt))
+        driver.spawn(_EFFECT, _stream(driver, build_request(driver.state, driver.agent, action), action, attempt))
 
     batch.log(records.StepStarted(attempt, action.reason, action.model))
     driver.after_commit(stream)
+
+
+async def admitted(driver: Driver, model: str, batch: Batch) -> bool:
+    """If not, the batch now stops the turn, or parks it at a gate."""
+    admission, turn = driver.coordinator.admission, driver.state.turn
+    if await admission.overspent(driver.claim.tenant):
+        batch.log(records.Stop(turn.id, "limit_reached", "tenant_spend_usd"))
+    elif wait := await admission.wait_for(driver.claim, model):
+        if turn.last_notice != wait.code:
+            batch.log(records.Notice(wait.code, wait.message))
+        batch.queue_at(wait.gate, turn.started_at + _BACKGROUND_PLACE * turn.background)
+        driver.park(batch)
+    else:
+        return True
+    return False
 
 
 async def interrupt(driver: Driver, action: Interrupt, batch: Batch) -> None:
     await driver.stop_effect(_EFFECT)
 
 
-async def _stream(driver: Driver, action: Step, attempt: str) -> None:
+async def _stream(driver: Driver, request: Request, action: Step, attempt: str) -> None:
+    coordinator, tenant = driver.coordinator, driver.claim.tenant
     draft = Draft(attempt, driver.state.history.use_ids)
     live = LiveWriter(driver.claim, draft.take_deltas)
-    began, first_token, outcome = time.monotonic(), False, INTERRUPTED
 
     def on_news() -> None:
-        nonlocal first_token
-        if not first_token and draft.has_content:
-            first_token = True
-            metrics.FIRST_TOKEN.labels(action.model).observe(time.monotonic() - began)
         if draft.has_deltas:
             live.poke()
         for use in draft.take_uses():
             driver.observe(Announced(attempt, use))
 
+    def abandoned(cause: str, detail: str, retry_after: float = 0) -> records.StepAbandoned:
+        return records.StepAbandoned(attempt, cause, detail, draft.usage, draft.cost_usd, retry_after)
+
+    record: records.Record | None = None
     try:
-        await driver.coordinator.api.stream(build_request(driver.state, driver.agent, action), draft, on_news)
+        await coordinator.caller.call(request, draft, tenant, driver.state.turn.background, on_news)
+        discarded = draft.stop_reason in action.discard_on
+        record = abandoned(draft.stop_reason, draft.explanation) if discarded else draft.reply()
     except ModelError as error:
-        outcome = error.cause
-        driver.report(records.StepAbandoned(attempt, error.cause, error.detail, draft.usage()))
+        record = abandoned(error.cause, error.detail, error.retry_after)
     except asyncio.CancelledError:
-        driver.report(draft.reply(INTERRUPTED))
+        record = draft.reply(INTERRUPTED)
         raise
-    else:
-        outcome = "ok"
-        driver.report(draft.reply())
     finally:
         live.close()
-        metrics.MODEL_DURATION.labels(action.model, outcome).observe(time.monotonic() - began)
-        _count(action.model, draft.usage())
-
-
-def _count(model: str, usage: Usage) -> None:
-    for kind, tokens in (
-        ("input", usage.input_tokens),
-        ("output", usage.output_tokens),
-        ("cache_read", usage.cache_read_input_tokens),
-        ("cache_write", usage.cache_creation_input_tokens),
-    ):
-        if tokens:
-            metrics.TOKENS.labels(model, kind).inc(tokens)
+        coordinator.admission.charge(tenant, draft.cost_usd)
+        if record:
+            driver.report(record)

@@ -1,14 +1,15 @@
-"""Logging, ending a turn, and passing it on."""
+"""Logging, checking a turn's answer, ending it, and passing it on."""
 
 import logging
 
 from turnfleet_broker import records
 from turnfleet_broker.namespace import offer
-from turnfleet_broker.runtime.claim import Batch
+from turnfleet_broker.runtime.claim import UNCHANGED, Batch
+from turnfleet_tools.schema import InvalidInput
 from turnfleet_worker import metrics
 from turnfleet_worker.driver import Driver
-from turnfleet_worker.loop.actions import End, Log, Relocate
-from turnfleet_worker.loop.observations import Placed
+from turnfleet_worker.loop.actions import CheckOutput, End, Log, Relocate
+from turnfleet_worker.loop.observations import OutputChecked, Placed
 from turnfleet_worker.loop.rules.placement import NO_COORDINATOR
 
 log = logging.getLogger("turnfleet")
@@ -16,6 +17,16 @@ log = logging.getLogger("turnfleet")
 
 async def log_record(driver: Driver, action: Log, batch: Batch) -> None:
     batch.log(action.record)
+    if isinstance(action.record, records.Transition):
+        driver.after_commit(metrics.TRANSITIONS.labels(driver.agent.name, action.record.name).inc)
+
+
+async def check_output(driver: Driver, action: CheckOutput, batch: Batch) -> None:
+    assert driver.agent.answer
+    try:
+        driver.observe(OutputChecked(driver.agent.answer.parse(action.text)))
+    except InvalidInput as error:
+        driver.observe(OutputChecked(problem=str(error)))
 
 
 async def end(driver: Driver, action: End, batch: Batch) -> None:
@@ -26,7 +37,8 @@ async def end(driver: Driver, action: End, batch: Batch) -> None:
         ids = {"conversation": claim.key, "turn": claim.turn, "agent": agent.name}
         log.info("turn ended", extra={**ids, "status": result.status, "steps": result.steps})
 
-    batch.end(records.TurnEnded(claim.turn, result), agent.limits.retention)
+    is_ours = agent.name == driver.state.turn.agent
+    batch.end(records.TurnEnded(claim.turn, result), agent.limits.retention if is_ours else UNCHANGED)
     driver.after_commit(count)
 
 

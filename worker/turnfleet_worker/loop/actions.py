@@ -24,6 +24,9 @@ class Log(Action, frozen=True):
 class Step(Action, frozen=True):
     lengthy: ClassVar[bool] = True
     model: str
+    max_tokens: int
+    discard_on: frozenset[str]
+    """The stop reasons for which the reply is not kept."""
 
 
 class Interrupt(Action, frozen=True):
@@ -55,6 +58,10 @@ class Relocate(Action, frozen=True):
     """Leave the turn to a coordinator that has its agent, with these tools."""
 
     tools: tuple[str, ...] = ()
+
+
+class CheckOutput(Action, frozen=True):
+    text: str
 
 
 class End(Action, frozen=True):

@@ -1,5 +1,7 @@
 """What a coordinator knows without the log. It dies with the process, and the rules then see that it is missing."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from turnfleet_broker.records import Traits
@@ -31,4 +33,9 @@ class Placed(Struct, frozen=True):
     """No other coordinator is better suited to this turn."""
 
 
-Observation = Streaming | Announced | Classified | Placed
+class OutputChecked(Struct, frozen=True):
+    value: Any = None
+    problem: str = ""
+
+
+Observation = Streaming | Announced | Classified | Placed | OutputChecked

@@ -6,13 +6,21 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from turnfleet_broker.records import START, Entry, number_of
-from turnfleet_worker.loop.history import History
+from turnfleet_worker.context.cache import PromptCache
+from turnfleet_worker.context.history import History
 from turnfleet_worker.loop.observations import Observation
 from turnfleet_worker.loop.rules.calls import Calls
+from turnfleet_worker.loop.rules.choice import Choice
+from turnfleet_worker.loop.rules.ending import Ending
+from turnfleet_worker.loop.rules.length import Length
+from turnfleet_worker.loop.rules.limits import Spending
 from turnfleet_worker.loop.rules.placement import Placement
 from turnfleet_worker.loop.rules.prefix import Prefix
+from turnfleet_worker.loop.rules.rejection import Rejections
+from turnfleet_worker.loop.rules.retries import Retries
 from turnfleet_worker.loop.rules.step import LastStep
 from turnfleet_worker.loop.rules.stopping import Stopping
+from turnfleet_worker.loop.rules.thinking import Thinking
 from turnfleet_worker.loop.turn import Turn
 from turnfleet_worker.loop.unknown import UnknownWrites
 
@@ -26,9 +34,17 @@ class State:
     placement: Placement = field(default_factory=Placement)
     prefix: Prefix = field(default_factory=Prefix)
     step: LastStep = field(default_factory=LastStep)
+    choice: Choice = field(default_factory=Choice)
+    retries: Retries = field(default_factory=Retries)
+    length: Length = field(default_factory=Length)
+    rejections: Rejections = field(default_factory=Rejections)
+    ending: Ending = field(default_factory=Ending)
     calls: Calls = field(default_factory=Calls)
     unknown: UnknownWrites = field(default_factory=UnknownWrites)
     history: History = field(default_factory=History)
+    thinking: Thinking = field(default_factory=Thinking)
+    cache: PromptCache = field(default_factory=PromptCache)
+    spending: Spending = field(default_factory=Spending)
 
     @property
     def number(self) -> int:

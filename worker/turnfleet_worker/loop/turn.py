@@ -27,6 +27,8 @@ class Turn(PerTurn):
     steps: int = 0
     usage: Usage = _NO_USAGE
     cost_usd: float | None = 0.0
+    last_notice: str = ""
+    """What listeners have been told since the last step began."""
 
     @on(records.TurnStarted)
     def start(self, record: records.TurnStarted, state: State) -> None:
@@ -38,6 +40,10 @@ class Turn(PerTurn):
         self.steps += isinstance(record, records.Replied)
         self.usage += record.usage
         self.cost_usd = None if self.cost_usd is None or record.cost_usd is None else self.cost_usd + record.cost_usd
+
+    @on(records.Notice, records.StepStarted)
+    def notice(self, record: object, state: State) -> None:
+        self.last_notice = record.code if isinstance(record, records.Notice) else ""
 
     @on(records.TurnEnded)
     def close(self, record: records.TurnEnded, state: State) -> None:
@@ -58,6 +64,13 @@ def end(state: State, status: Status, reason: str, output: Any = None) -> list[A
         unknown_calls=tuple(state.unknown.of_turn.values()),
     )
     return [End(result, reason=reason)]
+
+
+def go_on(transition: records.Transition, message: str = "", note: str = "") -> list[Action]:
+    """`message` is for the listeners, `note` for the model."""
+    logged: list[records.Record] = [transition]
+    logged += [records.Notice(transition.name, message)] * bool(message) + [records.Note(note)] * bool(note)
+    return [Log(record, reason=transition.name) for record in logged]
 
 
 def stop(state: State, status: Status, reason: str, at: float = 0) -> list[Action]:

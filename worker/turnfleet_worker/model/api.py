@@ -1,11 +1,14 @@
 """Posting a request through the SDK, and reading its stream ourselves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import cache
 
+import aiohttp
 import anthropic
 import httpx2
 
 from turnfleet_broker.errors import ConfigError
+from turnfleet_worker.loop.causes import Cause
 from turnfleet_worker.model import errors
 from turnfleet_worker.model.draft import Draft
 from turnfleet_worker.model.errors import ModelError
@@ -30,20 +33,27 @@ class Api:
     async def aclose(self) -> None:
         await self._sdk.close()
 
-    async def stream(self, request: Request, draft: Draft, on_news: Callable[[], None]) -> None:
+    async def stream(
+        self,
+        request: Request,
+        draft: Draft,
+        on_headers: Callable[[int, Mapping[str, str]], None],
+        on_news: Callable[[], None],
+    ) -> None:
         """Feed the draft until it is complete, or raise `ModelError`."""
+        stall = request.options.stall_timeout
         try:
             response = await self._sdk.post(
                 "/v1/messages",
                 cast_to=httpx2.Response,
                 content=request.body,
-                options={"headers": request.headers},
+                options={"headers": request.headers, "timeout": _timeout(stall)},
                 stream=True,
                 stream_cls=anthropic.AsyncStream[object],
             )
             assert isinstance(response, httpx2.Response)
-            del request  # it may be large, and the reply long
             try:
+                on_headers(response.status_code, response.headers)
                 parser = Parser()
                 async for chunk in response.aiter_bytes():
                     draft.feed(parser.feed(chunk))
@@ -51,9 +61,20 @@ class Api:
             finally:
                 await response.aclose()
         except anthropic.APIStatusError as error:
+            on_headers(error.status_code, error.response.headers)
             raise errors.from_response(error.status_code, error.body, error.response.headers) from None
-        except (anthropic.APIConnectionError, httpx2.HTTPError, OSError) as error:
-            if not draft.complete:
-                raise ModelError("connection", f"the connection failed ({type(error).__name__})") from None
+        except (anthropic.APITimeoutError, httpx2.TimeoutException, TimeoutError):
+            failure = ModelError(Cause.STALLED, f"the model did not connect, or sent nothing for {stall:g} s")
+        except (anthropic.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
+            failure = ModelError(Cause.CONNECTION, f"the connection failed ({type(error).__name__})")
+        except anthropic.AnthropicError as error:  # such as a token that could not be refreshed
+            failure = ModelError(Cause.AUTHENTICATION, f"the credentials failed ({type(error).__name__})")
+        else:
+            failure = ModelError(Cause.CONNECTION, "the stream ended early")
         if not draft.complete:
-            raise ModelError("connection", "the stream ended early")
+            raise failure
+
+
+@cache
+def _timeout(stall: float) -> httpx2.Timeout:
+    return httpx2.Timeout(None, connect=10, read=stall)

@@ -9,7 +9,9 @@ from msgspec import Raw
 from turnfleet_broker.records import Delta, Replied, encode
 from turnfleet_broker.results import Usage
 from turnfleet_broker.transcript import Block
+from turnfleet_worker.loop.causes import Cause
 from turnfleet_worker.model import errors
+from turnfleet_worker.model.prices import prompt_tokens
 from turnfleet_worker.model.sse import Event
 
 _decode = msgspec.json.decode
@@ -49,6 +51,9 @@ class _Part:
 class Draft:
     def __init__(self, attempt: str, used_ids: Container[str]) -> None:
         self.complete = False
+        self.usage = Usage()
+        self.cost_usd: float | None = 0.0
+        """These two are filled in when the call has ended."""
         self.stop_reason = ""
         self.stop_details: Any = None
         self.raw_usage: dict[str, Any] = {}
@@ -65,7 +70,23 @@ class Draft:
     def has_content(self) -> bool:
         return bool(self._parts)
 
+    @property
+    def explanation(self) -> str:
+        """The stop reason, with its category if it has one."""
+        category = self.stop_details.get("category") if isinstance(self.stop_details, dict) else None
+        return f"{self.stop_reason}: {category}" if category else self.stop_reason
+
+    @property
+    def text(self) -> str:
+        return "".join(piece for part in self._parts if part.kind == "text" for piece in part.pieces)
+
     def feed(self, events: Iterable[tuple[Event, bytes]]) -> None:
+        try:
+            self._feed(events)
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise errors.ModelError(Cause.CONNECTION, f"the stream is malformed ({type(error).__name__})") from None
+
+    def _feed(self, events: Iterable[tuple[Event, bytes]]) -> None:
         parts = self._by_index
         for event, line in events:
             if event.type == "content_block_delta":
@@ -114,9 +135,6 @@ class Draft:
             self._announced += 1
         return uses
 
-    def usage(self) -> Usage:
-        return Usage(*(self.raw_usage.get(name, 0) for name in Usage.__struct_fields__))
-
     def reply(self, stop_reason: str = "") -> Replied:
         """Of a reply that was cut short, only what the API would take back."""
         stop_reason = stop_reason or self.stop_reason or "end_turn"
@@ -132,7 +150,9 @@ class Draft:
 
         content = encode([part.finished() for part in self._parts if stands(part)])
         broken = {position: part.problem for position, part in enumerate(self._calls) if part.problem}
-        return Replied(self._attempt, Raw(content), stop_reason, self.usage(), broken_inputs=broken)
+        seen = prompt_tokens(self.raw_usage)
+        apart = 0 if seen == self.usage.prompt_tokens else seen
+        return Replied(self._attempt, Raw(content), stop_reason, self.usage, self.cost_usd, broken, apart)
 
     def _begin(self, index: int, block: dict[str, Any]) -> None:
         part = self._by_index[index] = _Part(block)

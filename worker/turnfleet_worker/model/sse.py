@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from turnfleet_worker.loop.causes import Cause
 from turnfleet_worker.model.errors import ModelError
 
 _DATA = re.compile(rb"\ndata: ?(\{[^\n]*)")
@@ -61,4 +62,4 @@ def _decode_oddity(line: bytes) -> Event:
         index = event.get("index")
         return Event(str(event.get("type")), index if isinstance(index, int) else 0, Change())
     except ValueError as error:
-        raise ModelError("connection", f"the stream is malformed: {error}") from None
+        raise ModelError(Cause.CONNECTION, f"the stream is malformed: {error}") from None

@@ -4,6 +4,7 @@
 --   turns  turns:background  calls:<pool>                 work, and each with :suspect appended
 --   idle:<stream>  consumers:<stream>  swept:<stream>     who reads a stream
 --   ring:<stream>  lane:<stream>:<tenant>  bound          whose turn it is, and which ticket they got
+--   gates  gate:<name>                                    who waits for a model or a tenant's cap
 --   meta  timers  expiry  conversations  dead
 --
 -- No key has the prefix itself as its name. So while Cluster moves the slot, it answers ASK before

@@ -12,7 +12,7 @@ end
 local function load_conversation(key)
   local state = P .. 'state:' .. key
   local f = redis.call('HMGET', state, 'created', 'number', 'tail', 'turn', 'phase', 'token', 'owner',
-    'commits', 'alarm', 'stream', 'deaths')
+    'commits', 'alarm', 'stream', 'deaths', 'gate')
   if not f[1] then return nil end
   local number = tonumber(f[2])
   return {
@@ -23,6 +23,7 @@ local function load_conversation(key)
     alarm = tonumber(f[9]) or 0,  -- the last entry that a decision must not have missed
     stream = f[10] or '',   -- where its tickets go
     deaths = tonumber(f[11]) or 0,  -- coordinators lost since it last made progress
+    gate = f[12] or '',
     old_number = number, old_tail = f[3], added = {}, changes = {},
   }
 end

@@ -8,9 +8,10 @@ local function lane_of(stream, key)
 end
 
 -- An inbox entry is five lines: turn, stream, retention, context, and the record that starts the turn.
+-- Nil for a corrupt one.
 local function open_envelope(envelope)
   local _, last, turn, stream, retention, context = string.find(envelope, '^(.-)\n(.-)\n(.-)\n(.-)\n')
-  return {turn = turn, stream = stream, retention = retention, context = context, record_at = last + 1}
+  return turn and {turn = turn, stream = stream, retention = retention, context = context, record_at = last + 1}
 end
 
 local function enqueue(c, stream)
@@ -51,15 +52,32 @@ end
 -- Between turns: queue up for the next one, or start the retention's clock.
 local function rest(c)
   local envelope = redis.call('LINDEX', P .. 'inbox:' .. c.key, 0)
-  if envelope then return enqueue(c, open_envelope(envelope).stream) end
+  if envelope then return enqueue(c, (open_envelope(envelope) or c).stream) end
   local retentions = redis.call('HMGET', c.state, 'retention', 'agent_retention')
   local retention = tonumber(retentions[1]) or tonumber(retentions[2])
   if retention then redis.call('ZADD', P .. 'expiry', NOW + retention, c.key) end
 end
 
+-- A gate holds parked conversations that wait for the same thing. They count as queued.
+local function enter_gate(c, gate, place)
+  redis.call('ZADD', P .. 'gate:' .. gate, place, c.key)
+  redis.call('SADD', P .. 'gates', gate)
+  redis.call('HINCRBY', P .. 'meta', 'queued:' .. c.stream, 1)
+  set(c, 'gate', gate)
+end
+
+local function leave_gate(c)
+  if c.gate == '' then return end
+  redis.call('ZREM', P .. 'gate:' .. c.gate, c.key)
+  if redis.call('EXISTS', P .. 'gate:' .. c.gate) == 0 then redis.call('SREM', P .. 'gates', c.gate) end
+  redis.call('HINCRBY', P .. 'meta', 'queued:' .. c.stream, -1)
+  set(c, 'gate', '')
+end
+
 local function unpark(c)
   if c.phase == '' and c.turn ~= '' then
     redis.call('ZREM', P .. 'timers', c.key)
+    leave_gate(c)
     enqueue(c, c.stream)
   end
 end

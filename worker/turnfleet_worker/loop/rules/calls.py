@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _DELAY_SECONDS = 1
 """A call that has been queued for this long is worth telling the listeners about, if its pool is empty."""
-_CUT_OFF = "the reply was cut off ({}), so this call or one after it may be incomplete"
+_CUT_OFF = "your reply was cut off ({}), so its calls may be incomplete; make them again, smaller if need be"
 
 
 @dataclass(slots=True)
@@ -37,7 +37,8 @@ class Call:
     dispatched: bool = False
     queued_at: float = 0
     """Zero unless it is waiting for a worker."""
-    delayed: bool = False
+    look_at: float = 0
+    """When to see whether its pool has a worker. Zero once listeners have been told that it has none."""
     outcome: Outcome | None = None
 
 
@@ -84,7 +85,7 @@ class Calls(PerTurn):
     def dispatch(self, record: records.CallDispatched, state: State) -> None:
         call = self._call(record.call)
         call.traits, call.pool, call.key = record.traits, record.pool, record.key
-        call.dispatched, call.queued_at = True, state.time
+        call.dispatched, call.queued_at, call.look_at = True, state.time, state.time + _DELAY_SECONDS
 
     @on(records.CallStarted)
     def start(self, record: records.CallStarted, state: State) -> None:
@@ -93,11 +94,13 @@ class Calls(PerTurn):
     @on(records.CallRequeued)
     def requeue(self, record: records.CallRequeued, state: State) -> None:
         call = self._call(record.call)
-        call.queued_at, call.delayed = state.time, False
+        call.queued_at, call.look_at = state.time, state.time + _DELAY_SECONDS
 
     @on(records.CallDelayed)
     def delay(self, record: records.CallDelayed, state: State) -> None:
-        self._call(record.call).delayed = True
+        # A dead worker's offer lasts a while, so look again, each time after twice as long.
+        call = self._call(record.call)
+        call.look_at = 2 * state.time - call.queued_at if record.pool_served else 0
 
     @on(records.CallRefused)
     def refuse(self, record: records.CallRefused, state: State) -> None:
@@ -138,8 +141,8 @@ def watch_queue(state: State, agent: Agent) -> Iterator[Action]:
     for call in state.calls.in_order:
         if call.queued_at:
             timeout = agent.limits.queue_timeout
-            if not call.delayed:
-                yield CheckPool(call.id, call.pool, reason="it is still queued", at=call.queued_at + _DELAY_SECONDS)
+            if call.look_at:
+                yield CheckPool(call.id, call.pool, reason="it is still queued", at=call.look_at)
             why = f"no worker of pool {call.pool!r} took it within {timeout:g} s"
             yield Expire(call.id, reason=why, at=call.queued_at + timeout)
 

@@ -39,6 +39,6 @@ class Placement(PerTurn):
 def relocate(state: State, agent: Agent) -> list[Action] | None:
     if agent.name != state.turn.agent:
         return [Relocate(reason=f"no coordinator has the agent {state.turn.agent!r}")]
-    if state.step.attempt and not state.placement.placed and not state.prefix.names <= agent.tools_by_name.keys():
+    if state.step.attempt and not state.placement.placed and not state.prefix.names <= agent.tool_names:
         return [Relocate(tuple(state.prefix.names), reason="the turn began with other tools")]
     return None

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from turnfleet_broker import records
+from turnfleet_worker.context.size import estimate
 from turnfleet_worker.loop.actions import Action, Log
 from turnfleet_worker.loop.slices import on
 
@@ -23,19 +24,24 @@ class Prefix:
     system: str = ""
     tools: bytes = b"[]"
     names: frozenset[str] = frozenset()
+    tokens: int = 0
 
     @on(records.Pinned)
     def change(self, record: records.Pinned, state: State) -> None:
-        self.system, self.tools, self.names = _shared(record.system, bytes(record.tools))
+        self.system, self.tools, self.names, self.tokens = _shared(record.system, bytes(record.tools))
 
 
 def pin(state: State, agent: Agent) -> list[Action] | None:
-    if state.step.attempt or (state.prefix.system, state.prefix.tools) == (agent.system, agent.encoded_tools):
+    if state.step.attempt:
         return None
-    return [Log(records.Pinned(agent.system, Raw(agent.encoded_tools)), reason="the agent is new or has changed")]
+    tools = agent.encoded_tools(state.choice.tools)
+    if (state.prefix.system, state.prefix.tools) == (agent.prompt, tools):
+        return None
+    return [Log(records.Pinned(agent.prompt, Raw(tools)), reason="the agent or its tools are new, or have changed")]
 
 
 @lru_cache(maxsize=64)
-def _shared(system: str, tools: bytes) -> tuple[str, bytes, frozenset[str]]:
+def _shared(system: str, tools: bytes) -> tuple[str, bytes, frozenset[str], int]:
     """One copy for the thousands of conversations that have the same."""
-    return system, tools, frozenset(tool["name"] for tool in msgspec.json.decode(tools))
+    names = frozenset(tool["name"] for tool in msgspec.json.decode(tools))
+    return system, tools, names, estimate(system.encode()) + estimate(tools)

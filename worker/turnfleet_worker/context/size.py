@@ -1,0 +1,26 @@
+"""How many tokens encoded content will be. Too high is safer than too low, and the API's own count corrects it."""
+
+import re
+
+MEDIA_TOKENS = 1600
+_BASE64_DATA = re.compile(rb'"data":"[A-Za-z0-9+/=]{200,}"')
+_ASCII = bytes(range(128))
+_DOCUMENT_BYTES_PER_TOKEN = 40
+
+
+def has_media(encoded: bytes) -> bool:
+    """Inside a string the quotes would be escaped, so only a real block matches."""
+    return b'"type":"image"' in encoded or b'"type":"document"' in encoded
+
+
+def estimate(encoded: bytes) -> int:
+    """Prose takes about 4 bytes a token, code 3, base64 under 2, and Chinese about a token a character."""
+    tokens = 0
+    if len(encoded) > 256 and b'"source":' in encoded:
+        size, pdf = len(encoded), b'"application/pdf"' in encoded
+        encoded, count = _BASE64_DATA.subn(b"", encoded)
+        tokens = count * MEDIA_TOKENS + pdf * (size - len(encoded)) // _DOCUMENT_BYTES_PER_TOKEN
+    wide = 0 if encoded.isascii() else len(encoded.translate(None, _ASCII))
+    narrow = len(encoded) - wide
+    in_words = min(narrow, 7 * encoded.count(b" "))
+    return tokens + int(in_words / 3.8 + (narrow - in_words) / 2 + wide / 2.7) + 1
