@@ -30,6 +30,10 @@ _MAX_LATE_CHARACTERS = 2000
 Ending = tuple[Outcome, bytes]
 
 
+class _Refused(Exception):
+    """The call must not be run. The message says why."""
+
+
 class Execution:
     """The tool runs in the lease's own task. An interruption is reported by a second one, without waiting for it."""
 
@@ -38,6 +42,7 @@ class Execution:
         self._loop = asyncio.get_running_loop()
         self._running: asyncio.Task[Any] | None = None
         self._interrupted: Outcome | None = None
+        self._cancellations = 0
         self._report: asyncio.Task[Any] | None = None
         self._progress: deque[str] = deque(maxlen=_MAX_PROGRESS_PENDING)
         self._live: LiveWriter | None = None
@@ -53,11 +58,36 @@ class Execution:
         )
 
     async def run(self) -> None:
-        job, began = self._job, time.monotonic()
-        ending = await self._attempt()
-        outcome = self._interrupted or (ending[0] if ending else "interrupted")
+        began = time.monotonic()
+        try:
+            ending = await self._attempt(self._arguments())
+            self._measure(self._interrupted or (ending[0] if ending else "interrupted"), began)
+            await self._settle(ending)
+        except _Refused as refusal:
+            self._measure("not_run", began)
+            if not await self._job.refuse(why := str(refusal).rstrip(".")):
+                await self._clear_up(why)
+        finally:  # if the worker is stopping, nothing of ours may go on writing
+            if self._report:
+                self._report.cancel()
+            if self._live:
+                self._live.close()
+
+    async def decline(self, why: str) -> None:
+        """In place of `run`: leave the call to another worker."""
+        if not await self._job.decline(why):
+            await self._clear_up(why)
+
+    def give_back(self, why: str) -> None:
+        if self._interrupt("interrupted"):
+            self._report = asyncio.create_task(self._job.release(why))
+
+    def _measure(self, outcome: Outcome, began: float) -> None:
         metrics.DURATION.labels(self._tool.name, outcome).observe(time.monotonic() - began)
-        metrics.QUEUE_WAIT.labels(self._tool.name, outcome).observe(job.taken_at - job.queued_at)
+        metrics.QUEUE_WAIT.labels(self._tool.name, outcome).observe(self._job.taken_at - self._job.queued_at)
+
+    async def _settle(self, ending: Ending | None) -> None:
+        job = self._job
         if self._progress or self._live:
             await self._writer().flush()
         if self._report:
@@ -65,24 +95,30 @@ class Execution:
         if ending and (self._interrupted or not await job.settle(*ending)) and not job.traits.read_only:
             await job.settle_late(*ending, self._late_note(*ending))
 
-    def give_back(self, why: str) -> None:
-        if self._interrupt("interrupted"):
-            self._report = asyncio.create_task(self._job.release(why))
+    async def _clear_up(self, why: str) -> None:
+        """The call was ended between its start mark and its start. If as unknown, we know better."""
+        job, record = self._job, self._job.record
+        if not (job.traits.read_only or job.repeated):
+            note = f"[The call to {record.name} ({record.use_id}), whose outcome was unknown, did not run.]"
+            await job.settle_late(*_ending("not_run", why), note)
 
-    async def _attempt(self) -> Ending | None:
-        """None if the tool was stopped before it gave a result."""
+    def _arguments(self) -> dict[str, Any]:
         job, tool = self._job, self._tool
         try:
             arguments = tool.parse(bytes(job.record.input))
         except InvalidInput as error:
-            return _ending("not_run", f"its input is invalid: {error}")
+            raise _Refused(f"its input is invalid: {error}") from None
         # During a deploy the coordinator may know another version of the tool, and have been less careful.
         ours = tool.traits(arguments)
         if job.traits.read_only > ours.read_only or job.traits.idempotent > ours.idempotent:
-            return _ending("not_run", "the tool is being changed, and its versions disagree on its side effects")
+            raise _Refused("the tool is being changed, and its versions disagree on its side effects")
         if job.revoked:
-            return _ending("not_run", "it was stopped just before its start")
+            raise _Refused("it was stopped just before its start")
+        return arguments
 
+    async def _attempt(self, arguments: dict[str, Any]) -> Ending | None:
+        """None if the tool was stopped before it gave a result."""
+        job, tool = self._job, self._tool
         job.deadline = time.monotonic() + tool.timeout
         job.on_revoked = self._revoked
         self._running = task = asyncio.current_task()
@@ -96,13 +132,13 @@ class Execution:
         except BaseException as error:  # even SystemExit: a tool ends its call, not the process
             if not (isinstance(error, asyncio.CancelledError) and task and task.cancelling()):
                 return self._failure(error)
-            if not self._interrupted:
+            if task.cancelling() > self._cancellations:  # the worker is stopping
                 raise
             return None
         finally:
             timer.cancel()
             self._running = job.on_revoked = None
-            if self._interrupted and task:
+            if self._cancellations and task:
                 task.uncancel()
 
     def _in_thread(self, arguments: dict[str, Any]) -> Ending:
@@ -131,6 +167,7 @@ class Execution:
             return False
         self._interrupted, self._ctx.cancelled = outcome, True
         if self._tool.is_async:  # a thread keeps its slot until it returns
+            self._cancellations += 1
             self._running.cancel()
         return True
 
@@ -170,4 +207,4 @@ def _success(value: object) -> Ending:
 
 
 def _ending(outcome: Outcome, why: str) -> Ending:
-    return outcome, encode(ENDINGS[outcome] % why.rstrip("."))
+    return outcome, encode(ENDINGS[outcome] % why)

@@ -9,8 +9,6 @@ import anyio
 
 from turnfleet_broker.keys import calls_stream
 from turnfleet_broker.namespace import offer
-from turnfleet_broker.records import encode
-from turnfleet_broker.results import ENDINGS
 from turnfleet_broker.runtime.job import Job
 from turnfleet_broker.runtime.lease import Source
 from turnfleet_broker.runtime.role import Role, with_suspects
@@ -20,6 +18,7 @@ from turnfleet_tools.execution import Execution
 
 DEFAULT_CONCURRENCY = 200
 _PASS_ON_SECONDS = 0.1
+_SHUT_DOWN = "its worker was shut down"
 
 
 class ToolWorker(Role[Job]):
@@ -53,25 +52,28 @@ class ToolWorker(Role[Job]):
     def on_drain(self) -> None:
         if self.out_of_time:
             for execution in self._executions:
-                execution.give_back("its worker was shut down")
+                execution.give_back(_SHUT_DOWN)
 
     async def work(self, lease: Job) -> None:
         if not lease.started:
-            await self._pass_on(lease)
-        elif lease.traits.read_only or not self.namespace.min_replicas or await lease.start_is_safe():
-            execution = Execution(lease, self._tools[lease.record.name], self._threads)
-            self._executions.add(execution)
-            try:
-                await execution.run()
-            finally:
-                self._executions.remove(execution)
+            return await self._pass_on(lease)
+        execution = Execution(lease, self._tools[lease.record.name], self._threads)
+        if self.namespace.min_replicas and not lease.traits.read_only and not await lease.start_is_safe():
+            return await execution.decline("its start was not confirmed")
+        if self.out_of_time:
+            return await execution.decline(_SHUT_DOWN)
+        self._executions.add(execution)
+        try:
+            await execution.run()
+        finally:
+            self._executions.remove(execution)
 
     async def _pass_on(self, job: Job) -> None:
         """We lack the tool. During a deploy another worker may have it, or be about to start."""
         name = job.record.name
         waited = job.taken_at - job.dispatched_at
         if waited > self.settings.patience_seconds and not await self.namespace.offered(offer("pool", job.pool, name)):
-            await job.settle("not_run", encode(ENDINGS["not_run"] % f"no worker of pool {job.pool!r} has {name}"))
+            await job.refuse(f"no worker of pool {job.pool!r} has {name}")
         else:
             await asyncio.sleep(min(_PASS_ON_SECONDS, waited))
-            await job.release("its worker lacks the tool")
+            await job.decline("its worker lacks the tool")

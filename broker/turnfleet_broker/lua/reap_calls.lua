@@ -1,12 +1,10 @@
--- uses: reap lanes calls
+-- uses: reap queued_call
 -- Takes calls from tool workers that have gone silent. Coordinators run this too, for a pool with nobody left.
 
 return reap(function(id)
   local entry = redis.call('XRANGE', P .. stream, id, id)[1]
-  local fields = entry and fields_of(entry) or {}
-  local c = fields.conversation and load_conversation(fields.conversation)
-  local call = c and load_call(c, fields.call)
-  if not call or call.entry ~= id then return remove(stream, id) end
+  local c, call = queued_call(id, entry and fields_of(entry) or {})
+  if not call then return remove(stream, id) end
   call.deaths = (call.deaths or 0) + 1
   if call.deaths >= POISON_DEATHS then
     stop_siblings(c, call, give_up(c, call, 'it was set aside after ' .. call.deaths .. ' workers died while running it'))

@@ -1,6 +1,6 @@
 -- The heartbeat of a worker. XCLAIM would take an entry from anyone, so the token is checked first.
 -- ARGV: consumer, then stream, entry, conversation, call or '' and token, for each lease.
--- Answers for each: the log's tail, or 'held' for a call; 'lost' if its work may still finish; else 'stop'.
+-- Answers {now, verdicts}: the log's tail, or 'held' for a call; 'lost' if its work may still finish; else 'stop'.
 
 local verdicts = {}
 
@@ -24,4 +24,4 @@ for i = 2, #ARGV, 5 do
   end
   verdicts[#verdicts + 1] = verdict
 end
-return verdicts
+return {NOW, verdicts}

@@ -1,17 +1,16 @@
--- uses: take lanes calls
+-- uses: take queued_call
 -- Marks calls as started. ARGV[6] lists the worker's tools as ' a b c '; another's call is held but not started.
 -- A claim is {entry, conversation, turn, call, record, context, started}.
 
 return take(function(id, fields)
   assert(fields.conversation and fields.call and fields.record, 'not a call')
-  local c = load_conversation(fields.conversation)
-  local call = c and load_call(c, fields.call)
-  if not call or call.entry ~= id then return remove(stream, id) end
+  local c, call = queued_call(id, fields)
+  if not call then return remove(stream, id) end
   local known = string.find(ARGV[6], ' ' .. call.name .. ' ', 1, true)
   if not call.token then
     call.token, call.owner = token, consumer
     if known then
-      call.started = true
+      call.running, call.started = true, call.started or token
       append(c, fields.record)
     end
     store_call(c, call)

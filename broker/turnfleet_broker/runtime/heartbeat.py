@@ -12,8 +12,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from redis.crc import key_slot
+
 from turnfleet_broker.connection.shard import Shard
+from turnfleet_broker.connection.url import Address
 from turnfleet_broker.errors import TurnfleetError
+from turnfleet_broker.keys import partition_prefix
 from turnfleet_broker.namespace import Namespace
 from turnfleet_broker.runtime import metrics
 from turnfleet_broker.runtime.lease import Lease
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("turnfleet")
 
 _LEASES_PER_SCRIPT = 500
+_STOP_SECONDS = 2
 
 
 class Heartbeat:
@@ -43,7 +48,8 @@ class Heartbeat:
     async def stop(self) -> None:
         with contextlib.suppress(RuntimeError):  # the thread has died
             self._loop.call_soon_threadsafe(self._task.cancel)
-        while self.alive:  # not in the executor, which tools may have filled
+        until = time.monotonic() + _STOP_SECONDS
+        while self.alive and time.monotonic() < until:  # not in the executor, which tools may have filled
             await asyncio.sleep(0.002)
 
     def _serve(self) -> None:
@@ -86,6 +92,7 @@ class _PartitionBeat:
     def __init__(self, heartbeat: Heartbeat, namespace: Namespace, index: int) -> None:
         self._role, self._tell = heartbeat._role, heartbeat._tell
         self._namespace, self._index = namespace, index
+        self._slot = key_slot(partition_prefix(namespace.settings.namespace, index, len(namespace.partitions)).encode())
         self._lease = namespace.settings.lease_seconds
         self._last_beat, self._changes = time.monotonic(), namespace.topology.changes
         self._grace_until = self._last_beat + self._lease - namespace.uptime_seconds
@@ -94,30 +101,38 @@ class _PartitionBeat:
         shard = self._namespace.partitions[self._index]
         leases = [lease for lease in list(self._role.leases) if lease.source.partition == self._index]
         for first in range(0, len(leases) or 1, _LEASES_PER_SCRIPT):
-            await self._renew(shard, leases[first : first + _LEASES_PER_SCRIPT])
+            renewed_ms = await self._renew(shard, leases[first : first + _LEASES_PER_SCRIPT])
+        for source, number in self._role.takes.copy().items():
+            if source.partition == self._index:
+                await shard.run("renew_take", source.stream, self._role.name, number)
 
         # Idle time runs on while Redis is away. If we could not reach it, perhaps the others could not either.
         now, changes = time.monotonic(), self._namespace.topology.changes
         if now - self._last_beat > self._lease / 2 or changes != self._changes:
             self._grace_until = now + self._lease
         self._last_beat, self._changes = now, changes
-        await asyncio.gather(*(self._reap(shard, stream) for stream in self._role.reaped_streams))
+        # On Redis's clock, since it may also stall with our request already in its hands.
+        until_ms = renewed_ms + int(self._lease * 500) if now >= self._grace_until else 0
+        await asyncio.gather(*(self._reap(shard, stream, until_ms) for stream in self._role.reaped_streams))
 
-    async def _renew(self, shard: Shard, leases: list[Lease]) -> None:
+    async def _renew(self, shard: Shard, leases: list[Lease]) -> int:
+        """Returns Redis's time."""
         parts = (part for each in leases for part in (each.source.stream, each.entry, each.key, each.call, each.token))
-        verdicts = await shard.run("renew", self._role.name, *parts)
-        self._tell(_deliver, leases, verdicts)
+        asked = self._namespace.topology.primary(self._slot)
+        now_ms, verdicts = await shard.run("renew", self._role.name, *parts)
+        self._tell(self._deliver, asked, leases, verdicts)
+        return int(now_ms)
 
-    async def _reap(self, shard: Shard, stream: str) -> None:
+    def _deliver(self, asked: Address, leases: list[Lease], verdicts: list[bytes]) -> None:
+        """Runs on the worker's loop. If that saw a failover before us, our server knows none of its new work."""
+        if asked == self._role.namespace.topology.primary(self._slot):
+            for lease, verdict in zip(leases, verdicts, strict=True):
+                lease.renewed(verdict)
+
+    async def _reap(self, shard: Shard, stream: str, until_ms: int) -> None:
         script = "reap_turns" if stream.startswith("turns") else "reap_calls"
-        may_reap = int(time.monotonic() >= self._grace_until)
         # Never sent again: by the time Redis is back, a grace is due.
         with contextlib.suppress(TurnfleetError):
-            length, reclaimed = await shard.run(script, stream, int(self._lease * 1000), may_reap, timeout=0)
+            length, reclaimed = await shard.run(script, stream, int(self._lease * 1000), until_ms, timeout=0)
             metrics.BACKLOG.labels(stream, self._index).set(length)
             metrics.TAKEOVERS.labels(stream).inc(reclaimed)
-
-
-def _deliver(leases: list[Lease], verdicts: list[bytes]) -> None:
-    for lease, verdict in zip(leases, verdicts, strict=True):
-        lease.renewed(verdict)

@@ -17,6 +17,7 @@ class _OpenCall(Struct):
     key: str
     traits: Traits
     dispatched: int
+    started: str = ""
 
 
 _decode_call = msgspec.json.Decoder(_OpenCall).decode
@@ -33,6 +34,8 @@ class Job(Lease):
         self.record = _decode_started(record)
         self.started = bool(started)
         """False if this worker lacks the tool: the call is held, and may not be run."""
+        self.repeated = details.started not in ("", token)
+        """A worker before this one may have run it."""
         self.dispatched_at, self.taken_at = details.dispatched / 1000, now / 1000
         self.revoked = False
         """The call has been ended without this worker, and should stop."""
@@ -44,11 +47,11 @@ class Job(Lease):
 
     def hear(self, hint: bytes) -> None:
         self.revoked = True
-        if self.on_revoked:
+        if self.on_revoked and (self.traits.interruptible or self.traits.read_only):
             self.on_revoked()
 
     def renewed(self, verdict: bytes) -> None:
-        if verdict == b"stop" and (self.traits.interruptible or self.traits.read_only):
+        if verdict == b"stop":
             self.hear(b"")
 
     async def start_is_safe(self) -> bool:
@@ -62,6 +65,14 @@ class Job(Lease):
     async def release(self, why: str) -> None:
         """Give the call to another worker if it may run again, else end it."""
         await self._settle("released", why)
+
+    async def decline(self, why: str) -> bool:
+        """Give a call that we have not run to another worker. False if it had already ended."""
+        return await self._settle("declined", why)
+
+    async def refuse(self, why: str) -> bool:
+        """End a call that we have not run. False if it had already ended."""
+        return await self._settle("not_run", why)
 
     async def settle_late(self, outcome: Outcome, content: bytes, note: str) -> None:
         record = LateResult(self.call, self.record.name, self.record.use_id, outcome, msgspec.Raw(content), note)

@@ -26,6 +26,8 @@ L = TypeVar("L", bound=Lease)
 
 _LAST_WORDS_SECONDS = 5
 """How long work that has outlasted the drain time gets to give itself back."""
+_UNWIND_SECONDS = 1
+"""How long cancelled work gets to end. A tool may ignore its cancellation."""
 
 
 class Role(ABC, Generic[L]):
@@ -46,6 +48,8 @@ class Role(ABC, Generic[L]):
         self.name = secrets.token_hex(8)
         self.started = asyncio.Event()
         self.leases: dict[L, asyncio.Task[None]] = {}
+        self.takes: dict[Source, int] = {}
+        """The numbers of the takes that are under way. They may have claimed work that we have yet to hear of."""
         self.draining = False
         self.out_of_time = False
         """The drain time is over."""
@@ -53,7 +57,7 @@ class Role(ABC, Generic[L]):
         self._by_name: dict[str, L] = {}
         self._early_stops: deque[str] = deque(maxlen=256)
         self._wanted: dict[tuple[int, str], asyncio.Event] = {}
-        self._takes = itertools.count(1)
+        self._take_numbers = itertools.count(1)
         self._chores: list[asyncio.Task[None]] = []
         self._loop_seen_at = time.monotonic()
         self._heartbeat: Heartbeat | None = None
@@ -122,7 +126,7 @@ class Role(ABC, Generic[L]):
             self.draining = True
             for task in (tasks := [*self._chores, *self.leases.values()]):
                 task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await _ended(tasks, _UNWIND_SECONDS)
             if self._heartbeat:
                 await self._heartbeat.stop()
             await self.namespace.close()
@@ -137,12 +141,13 @@ class Role(ABC, Generic[L]):
         if not await self._finished(consumers, seconds):
             self.out_of_time = True
             self.on_drain()
-            await self._finished(consumers, _LAST_WORDS_SECONDS)
+            await self._finished(consumers, min(_LAST_WORDS_SECONDS, self.settings.lease_seconds))
 
     async def _finished(self, consumers: list[asyncio.Task[None]], seconds: float) -> bool:
         try:
             async with asyncio.timeout(seconds):
-                await asyncio.wait(consumers)  # a take that is under way may still bring work
+                # A take that is under way may still bring work. But Redis being away is no reason to stay.
+                await _ended(consumers, self.settings.lease_seconds)
                 while self.leases:
                     await asyncio.wait(self.leases.values())
         except TimeoutError:
@@ -168,12 +173,16 @@ class Role(ABC, Generic[L]):
                 # Without room, say so only to pass on a hint, or to show that this consumer still exists.
                 if not (listed_as_idle or leaving or spoke_at < self._loop_seen_at):
                     continue
-            number, spoke_at = next(self._takes), time.monotonic()
-            again_ms, claims, now = await source.shard.run(
-                self.take_script, source.stream, self.name, number, room, lease_ms, *arguments
-            )
+            number, spoke_at = next(self._take_numbers), time.monotonic()
+            self.takes[source] = number
+            try:
+                again_ms, claims, now = await source.shard.run(
+                    self.take_script, source.stream, self.name, number, room, lease_ms, *arguments
+                )
+            finally:
+                del self.takes[source]
             for claimed in claims:
-                self._begin(self.lease(source, f"{self.name}.{number}", claimed, now))
+                self._begin(source, f"{self.name}.{number}", claimed, now)
             self.slots.free(source, room - len(claims))
             listed_as_idle = again_ms != 0
             if leaving:
@@ -183,7 +192,13 @@ class Role(ABC, Generic[L]):
             elif again_ms == 0 and room:
                 wanted.set()
 
-    def _begin(self, lease: L) -> None:
+    def _begin(self, source: Source, token: str, claimed: list[Any], now: int) -> None:
+        try:
+            lease = self.lease(source, token, claimed, now)
+        except Exception:  # its lease will run out, as if we had died
+            log.exception("work cannot be read", extra={"stream": source.stream, "entry": claimed[0].decode()})
+            self.slots.free(source, 1)
+            return
         self._by_name[lease.call or lease.key] = lease
         self.leases[lease] = asyncio.create_task(self._hold(lease))
         if lease.call and lease.call in self._early_stops:
@@ -221,6 +236,11 @@ class Role(ABC, Generic[L]):
 
 def with_suspects(*streams: str) -> list[str]:
     return [each for stream in streams for each in (stream, suspects_stream(stream))]
+
+
+async def _ended(tasks: list[asyncio.Task[None]], seconds: float) -> None:
+    if tasks:
+        await asyncio.wait(tasks, timeout=seconds)
 
 
 def _chore(coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

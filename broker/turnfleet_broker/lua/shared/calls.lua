@@ -4,7 +4,8 @@
 --   name, use_id, pool, key, traits    from the coordinator
 --   dispatched, stream, entry          since when and where it is queued
 --   token, owner                       the worker that holds it now
---   started                            some worker has been allowed to run it
+--   running                            that worker has the tool, and has been allowed to run it
+--   started                            the token of the first worker that was allowed to
 --   deaths                             workers lost while holding it
 --
 -- Ending a call takes it out of that hash, so the first result wins, and its lease is gone.
@@ -14,12 +15,28 @@ local function load_call(c, id)
   return encoded and cjson.decode(encoded)
 end
 
+-- One that cannot be read is dropped, so that it stops neither the end of its turn nor a delete.
+local function open_calls(c)
+  local calls, open = {}, P .. 'open:' .. c.key
+  local flat = redis.pcall('HGETALL', open)
+  if flat.err then redis.call('DEL', open) end
+  for i = 1, #flat, 2 do
+    local ok, call = pcall(cjson.decode, flat[i + 1])
+    if ok and type(call) == 'table' and call.entry then
+      calls[#calls + 1] = call
+    else
+      redis.call('HDEL', open, flat[i])
+    end
+  end
+  return calls
+end
+
 local function store_call(c, call)
   redis.call('HSET', P .. 'open:' .. c.key, call.id, cjson.encode(call))
 end
 
 local function queue_call(c, call, stream, started_record)
-  call.stream, call.token, call.owner = stream, nil, nil
+  call.stream, call.token, call.owner, call.running = stream, nil, nil, nil
   call.entry = offer(stream, 'conversation', c.key, 'call', call.id, 'record', started_record)
   store_call(c, call)
 end
@@ -31,7 +48,7 @@ local function end_call(c, call, outcome, content)
   remove(call.stream, call.entry)
   if outcome ~= 'ok' then set(c, 'alarm', c.number) end
   -- Only the worker that was running it may report what became of it.
-  if outcome == 'unknown' and call.token then set(c, 'late:' .. call.id, call.token) end
+  if outcome == 'unknown' and call.running then set(c, 'late:' .. call.id, call.token) end
 end
 
 -- Ends a call without its worker's word, saying no more than is known.
@@ -42,8 +59,7 @@ local function give_up(c, call, why)
 end
 
 local function revoke_calls(c, why, chosen)
-  for _, encoded in ipairs(redis.call('HVALS', P .. 'open:' .. c.key)) do
-    local call = cjson.decode(encoded)
+  for _, call in ipairs(open_calls(c)) do
     if not chosen or chosen(call) then
       if give_up(c, call, why) == 'unknown' then set(c, 'revoked:' .. call.id, 1) end
       if call.owner then publish('to:' .. call.owner, 's' .. call.id) end
@@ -57,7 +73,7 @@ local function stop_turn(c, status, reason)
   append(c, '{"type":"stop","turn":"' .. c.turn .. '","status":"' .. status .. '","reason":' .. cjson.encode(reason) .. '}')
   set(c, 'alarm', c.number)
   set(c, 'stopped', c.turn)
-  revoke_calls(c, reason, function(call) return not call.token or call.traits.interruptible ~= false end)
+  revoke_calls(c, reason, function(call) return not call.running or call.traits.interruptible ~= false end)
   return true
 end
 
@@ -65,11 +81,11 @@ end
 local function stop_siblings(c, ended, outcome)
   if outcome ~= 'ok' and ended.traits.abort_siblings then
     revoke_calls(c, string.format(SIBLING_FAILED, ended.name, ended.use_id), function(call)
-      return not call.token or call.traits.read_only
+      return not call.running or call.traits.read_only
     end)
   elseif outcome == 'unknown' then
     revoke_calls(c, string.format(SIBLING_UNKNOWN, ended.name, ended.use_id), function(call)
-      return not call.token and not call.traits.read_only
+      return not call.running and not call.traits.read_only
     end)
   end
 end
@@ -81,8 +97,8 @@ local function reclaim_call(c, call, stream, why)
   if stopping or call.started and not (call.traits.read_only or call.traits.idempotent) then
     return stop_siblings(c, call, give_up(c, call, why))
   end
-  if call.started then
-    append(c, '{"type":"call_requeued","call":"' .. call.id .. '","reason":"' .. why .. '"}')
+  if call.running then
+    append(c, '{"type":"call_requeued","call":"' .. call.id .. '","reason":' .. cjson.encode(why) .. '}')
   end
   remove(call.stream, call.entry)
   queue_call(c, call, stream, fields_of(entry).record)

@@ -1,23 +1,48 @@
 -- uses: lanes calls
 
-local function erase(c)
-  for _, encoded in ipairs(redis.call('HVALS', P .. 'open:' .. c.key)) do
-    local call = cjson.decode(encoded)
-    remove(call.stream, call.entry)
-    if call.owner and call.traits.interruptible ~= false then publish('to:' .. call.owner, 's' .. call.id) end
+local function leave_queue(c)
+  local lane, tenant = lane_of(c.stream, c.key)
+  if redis.call('ZREM', lane, c.key) == 1 then
+    if redis.call('EXISTS', lane) == 0 then redis.call('LREM', P .. 'ring:' .. c.stream, 1, tenant) end
+    -- Tickets name nobody, so any that has not been taken will do.
+    local newest = redis.call('XREVRANGE', P .. c.stream, '+', '-', 'COUNT', 1)[1]
+    if newest and redis.call('HEXISTS', P .. 'bound', c.stream .. ' ' .. newest[1]) == 0 then
+      remove(c.stream, newest[1])
+    end
+  else
+    for _, ticket in ipairs(redis.call('XRANGE', P .. 'turns:suspect', '-', '+')) do
+      if fields_of(ticket).conversation == c.key then remove('turns:suspect', ticket[1]) end
+    end
   end
-  for _, envelope in ipairs(redis.call('LRANGE', P .. 'inbox:' .. c.key, 0, -1)) do
-    redis.call('HINCRBY', P .. 'meta', 'queued:' .. open_envelope(envelope).stream, -1)
+end
+
+-- Who was served last matters only while that tenant has more waiting.
+local function forget_tenant(c)
+  for _, stream in ipairs({'turns', 'turns:background'}) do
+    local lane, tenant = lane_of(stream, c.key)
+    if redis.call('HGET', P .. 'meta', 'served:' .. stream) == tenant and redis.call('EXISTS', lane) == 0 then
+      redis.call('HDEL', P .. 'meta', 'served:' .. stream)
+    end
+  end
+end
+
+-- Also for a conversation whose inbox, calls or log are damaged: deleting is the way to be rid of one.
+local function erase(c)
+  for _, call in ipairs(open_calls(c)) do
+    remove(call.stream, call.entry)
+    if call.owner then publish('to:' .. call.owner, 's' .. call.id) end
+  end
+  for _, envelope in ipairs(redis.pcall('LRANGE', P .. 'inbox:' .. c.key, 0, -1)) do
+    pcall(function() redis.call('HINCRBY', P .. 'meta', 'queued:' .. open_envelope(envelope).stream, -1) end)
   end
   if c.phase == 'running' then
     publish('to:' .. c.owner, bare_frame(c))
     release(c)
   elseif c.phase == 'queued' then
-    local lane, tenant = lane_of(c.stream, c.key)
-    if redis.call('ZREM', lane, c.key) == 1 and redis.call('EXISTS', lane) == 0 then
-      redis.call('LREM', P .. 'ring:' .. c.stream, 1, tenant)
-    end
+    leave_queue(c)
   end
+  leave_gate(c)
+  forget_tenant(c)
   for _, index in ipairs({'timers', 'expiry', 'conversations'}) do redis.call('ZREM', P .. index, c.key) end
   for _, kind in ipairs({'state:', 'log:', 'live:', 'inbox:', 'open:'}) do redis.call('UNLINK', P .. kind .. c.key) end
   publish('watch:' .. c.key, bare_frame(c))

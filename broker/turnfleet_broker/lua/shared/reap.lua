@@ -1,5 +1,5 @@
 -- uses: streams guard
--- ARGV: stream, lease in ms, whether leases may be ended. Answers {the stream's length, entries reclaimed}.
+-- ARGV: stream, lease in ms, until when leases may be ended. Answers {the stream's length, entries reclaimed}.
 
 local stream, lease = ARGV[1], tonumber(ARGV[2])
 local consumers = P .. 'consumers:' .. stream
@@ -17,7 +17,7 @@ end
 local function reap(reclaim)
   local reclaimed = 0
   -- Every process asks, and one of them looks.
-  if ARGV[3] == '1' and redis.call('SET', P .. 'swept:' .. stream, 1, 'NX', 'PX', math.ceil(lease / 8)) then
+  if NOW <= tonumber(ARGV[3]) and redis.call('SET', P .. 'swept:' .. stream, 1, 'NX', 'PX', math.ceil(lease / 8)) then
     local expired = redis.pcall('XPENDING', P .. stream, GROUP, 'IDLE', lease, '-', '+', 5000)
     if not expired.err then
       local leases, flat = {}, redis.call('HGETALL', consumers)
