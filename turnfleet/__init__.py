@@ -22,12 +22,13 @@ from turnfleet_tools.results import Image
 from turnfleet_worker.agent import Agent
 from turnfleet_worker.model.governor import RateLimit
 from turnfleet_worker.model.prices import Price
-from turnfleet_worker.options import Limits, ModelOptions, TenantLimits
+from turnfleet_worker.options import Compaction, Limits, ModelOptions, TenantLimits
 
 __all__ = [
     "Agent",
     "App",
     "Client",
+    "Compaction",
     "ConfigError",
     "Event",
     "Image",

@@ -78,7 +78,8 @@ class App:
     def _check_priced(self, agent: Agent) -> None:
         advisors = {tool["model"] for tool in agent.definitions if "model" in tool}
         if unpriced := sorted(
-            {*agent.models, *advisors, rated_as(agent.model, agent.options.fast)} - self._prices.keys()
+            {*agent.models, agent.compaction.model, *advisors, rated_as(agent.model, agent.options.fast)}
+            - self._prices.keys()
         ):
             raise ConfigError(
                 f"agent {agent.name!r} is under a cost limit, but the price of {unpriced[0]!r} is not known; "

@@ -89,6 +89,18 @@ class StatusEvent(_Event, frozen=True, tag="status"):
     type: ClassVar[Literal["status"]] = "status"
     code: str
     message: str
+    window_left: float | None = None
+    """For the codes `context` and `context_low`: the share of the window that is free."""
+
+
+class CompactedEvent(_Event, frozen=True, tag="compacted"):
+    """The model now sees less of the conversation. `messages` still gives all of it."""
+
+    type: ClassVar[Literal["compacted"]] = "compacted"
+    stage: str
+    trigger: str
+    tokens_before: int
+    tokens_after: int
 
 
 class ResultEvent(_Event, frozen=True, tag="result"):
@@ -106,5 +118,6 @@ Event = (
     | ToolProgressEvent
     | ToolResultEvent
     | StatusEvent
+    | CompactedEvent
     | ResultEvent
 )

@@ -38,6 +38,8 @@ class TurnStarted(_Record, frozen=True, tag="turn_started"):
     model: str = ""
     effort: str = ""
     tools: tuple[str, ...] | None = None
+    compact: str | None = None
+    """If set, the turn only compacts, with these instructions. It has no content, and the agent of the turn before."""
 
 
 class ModelSet(_Record, frozen=True, tag="model_set"):
@@ -155,10 +157,11 @@ class Notice(_Record, frozen=True, tag="notice"):
 
     code: str
     message: str
+    window_left: float | None = None
 
 
 class Span(Struct, frozen=True, array_like=True):
-    """Items of the history, each named by the number of the entry that began it."""
+    """Items of the history, by the numbers of the entries that began them."""
 
     first: int
     last: int
@@ -173,6 +176,31 @@ class Edited(_Record, frozen=True, tag="edited"):
     """Each gives way to its text, or to nothing."""
     results: dict[int, str] = {}
     """New content for results, by the number of their entry."""
+    keep: int = 0
+    """An item that stays, though a span holds it."""
+    trigger: str = ""
+    before: int = 0
+    after: int = 0
+
+
+class SummaryStarted(_Record, frozen=True, tag="summary_started"):
+    id: str
+    kind: Literal["digest", "memory", "full"]
+    """Only a full one holds the turn up. The others are made in the background, and may outlast it."""
+    first: int
+    last: int
+    tokens: int
+    """Of what it is to replace."""
+
+
+class Summarised(_Record, frozen=True, tag="summarised"):
+    """With neither text nor problem, it was given up through no fault of the model's."""
+
+    id: str
+    text: str = ""
+    problem: str = ""
+    usage: Usage = Usage()
+    cost_usd: float | None = 0.0
 
 
 class ThinkingStripped(_Record, frozen=True, tag="thinking_stripped"):
@@ -237,6 +265,8 @@ Record = (
     | Note
     | Notice
     | Edited
+    | SummaryStarted
+    | Summarised
     | ThinkingUnbound
     | Transition
     | ModelSet

@@ -27,6 +27,11 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.input_tokens + self.cache_read_input_tokens + self.cache_creation_input_tokens
 
 
+def add_costs(one: float | None, other: float | None) -> float | None:
+    """A sum with an unknown part is unknown."""
+    return None if one is None or other is None else one + other
+
+
 class CallSummary(Struct, frozen=True):
     call_id: str
     name: str

@@ -56,11 +56,26 @@ def text_of(blocks: Iterable[Block]) -> str:
     return "".join(block.text for block in blocks if block.type == "text")
 
 
-def result_text(content: Raw | bytes) -> str:
-    """The text of a tool's result, which is a string or a list of blocks."""
+class _Result(Struct):
+    content: Raw
+
+
+def result_content(block: Raw) -> Raw:
+    return msgspec.json.decode(block, type=_Result).content
+
+
+def text_and_images(content: Raw | bytes) -> tuple[str, list[Raw]]:
+    """Of a tool's result, which is a string or a list of blocks."""
     if memoryview(content)[0] == ord('"'):
-        return msgspec.json.decode(content, type=str)
-    return text_of(read_blocks(content))
+        return msgspec.json.decode(content, type=str), []
+    blocks = [(raw, read_block(raw)) for raw in split_blocks(content)]
+    return "\n".join(block.text for _, block in blocks if block.text), [
+        raw for raw, block in blocks if block.type == "image"
+    ]
+
+
+def result_text(content: Raw | bytes) -> str:
+    return text_and_images(content)[0]
 
 
 def text_block(text: str) -> bytes:

@@ -12,8 +12,11 @@ from turnfleet_broker.errors import ConfigError
 from turnfleet_broker.keys import NAME
 from turnfleet_broker.records import encode
 from turnfleet_tools.definition import Tool
-from turnfleet_worker.options import Json, Limits, ModelOptions, check_positive
+from turnfleet_worker.context.reading import read_result
+from turnfleet_worker.options import Compaction, Json, Limits, ModelOptions, check_positive
 from turnfleet_worker.output import Output
+
+_MIN_WINDOW = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,9 @@ class Agent:
     """Replies per turn."""
     max_cost_usd: float | None = None
     """Per turn. It is checked between steps, so the last one may go over."""
+    context_window: int = 200_000
+    """The tokens that the conversation is kept within, unless the model has fewer."""
+    compaction: Compaction = field(default_factory=Compaction)
     limits: Limits = field(default_factory=Limits)
     options: ModelOptions = field(default_factory=ModelOptions)
     answer: Output | None = field(init=False, repr=False, compare=False)
@@ -53,10 +59,12 @@ class Agent:
                 raise ConfigError(f"{name} must be a model's id, not {model!r}")
         if not isinstance(self.system, str) or clean_text(self.system) != self.system:
             raise ConfigError("system must be text, without NUL characters or lone surrogates")
-        for name, kind in (("limits", Limits), ("options", ModelOptions)):
+        for name, kind in (("compaction", Compaction), ("limits", Limits), ("options", ModelOptions)):
             if not isinstance(getattr(self, name), kind):
                 raise ConfigError(f"{name} must be a {kind.__name__}, not {type(getattr(self, name)).__name__}")
-        check_positive(self, max_tokens=int, max_steps=int, max_cost_usd=float)
+        check_positive(self, max_tokens=int, max_steps=int, max_cost_usd=float, context_window=int)
+        if self.context_window < _MIN_WINDOW:
+            raise ConfigError(f"context_window must be at least {_MIN_WINDOW} tokens, not {self.context_window}")
         for tool in self.tools:
             if not isinstance(tool, Tool):
                 raise ConfigError(f"{getattr(tool, '__name__', tool)!r} is not a tool; decorate it with @tool")
@@ -69,7 +77,7 @@ class Agent:
 
     @cached_property
     def tools_by_name(self) -> dict[str, Tool]:
-        return {tool.name: tool for tool in self.tools}
+        return {tool.name: tool for tool in self._with_built_in}
 
     @cached_property
     def tool_names(self) -> frozenset[str]:
@@ -94,7 +102,9 @@ class Agent:
         """Sorted, so that reordering the list in the code does not cost the prompt cache."""
         if only is None:
             return self._all_encoded_tools
-        chosen = (each for each in self.definitions if each["name"] in only)
+        chosen = (
+            each for each in self.definitions if each["name"] in only or (only and each is read_result.definition)
+        )
         return encode(sorted(chosen, key=lambda each: each["name"]))
 
     @cached_property
@@ -103,7 +113,12 @@ class Agent:
 
     @cached_property
     def definitions(self) -> list[Json]:
-        definitions = [*(tool.definition for tool in self.tools), *self.options.server_tools]
+        definitions = [*(tool.definition for tool in self._with_built_in), *self.options.server_tools]
         if self.options.advisor:
             definitions.append({"type": "advisor_20260301", "name": "advisor", "model": self.options.advisor})
         return definitions
+
+    @property
+    def _with_built_in(self) -> Sequence[Tool]:
+        """From the first step on, since adding it when it is needed would change the prefix."""
+        return [*self.tools, read_result] if self.tools else ()

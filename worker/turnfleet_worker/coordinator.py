@@ -79,8 +79,8 @@ class Coordinator(Role[Claim]):
         accounts, governor = Accounts(namespace), Governor(namespace, self._rate_limits)
         holds = Holds(self.api, accounts)
         self.timers = Timers(namespace)
-        self.caller = Caller(self.api, governor, holds, self._prices)
         self.admission = Admission(accounts, Gates(namespace), holds, self._tenant_limits)
+        self.caller = Caller(self.api, governor, holds, self._prices, self.admission.charge)
         self._closing.callback(self.admission.close)
         return [
             *self.timers.loops(),
@@ -103,19 +103,23 @@ class Coordinator(Role[Claim]):
         if lease.deaths >= _HOPELESS_DEATHS:
             await self._fail(lease, f"it was set aside after {lease.deaths} coordinators died while loading it")
             return
-        driver = Driver(self, lease, self._recent.take(lease.key), HANDLERS)
+        driver = Driver(self, lease, await self._recent.load(lease), HANDLERS)
+        async with driver.outlasting:
+            await self._drive(driver)
+            await self.admission.release(lease)
+
+    async def _drive(self, driver: Driver) -> None:
+        claim = driver.claim
         try:
             await driver.run()
         except Fenced:
-            log.info("claim lost", extra={"conversation": lease.key, "turn": lease.turn})
+            log.info("claim lost", extra={"conversation": claim.key, "turn": claim.turn})
         except Exception as error:
-            log.exception("turn failed", extra={"conversation": lease.key, "turn": lease.turn})
-            await self.admission.release(lease)
-            await self._fail(lease, f"the coordinator could not go on ({type(error).__name__})")
+            log.exception("turn failed", extra={"conversation": claim.key, "turn": claim.turn})
+            await self._fail(claim, f"the coordinator could not go on ({type(error).__name__})")
         else:
-            if not driver.state.step.open:  # else it would look as if it were still streaming
-                self._recent.keep(lease.key, driver.state)
-        await self.admission.release(lease)
+            if not (driver.state.step.open or driver.state.summaries.being_made):  # else it would seem to be ours still
+                self._recent.keep(claim.key, driver.state)
 
     async def _fail(self, claim: Claim, reason: str) -> None:
         await claim.end_unread(TurnEnded(claim.turn, Result("failed", reason, cost_usd=None)))

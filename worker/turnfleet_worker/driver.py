@@ -31,6 +31,8 @@ class Driver:
     ) -> None:
         self.coordinator, self.claim, self.state = coordinator, claim, state
         self.effects: dict[str, asyncio.Task[None]] = {}
+        self.outlasting = asyncio.TaskGroup()
+        """Effects that need no claim. They keep the slot, and so are bounded and drained like all else."""
         self._handlers = handlers
         self._reports: list[Record] = []
         self._after_commit: list[Callable[[], None]] = []

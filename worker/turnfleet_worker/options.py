@@ -99,6 +99,27 @@ class ModelOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Compaction:
+    auto: bool = True
+    """If false, a turn ends as `limit_reached` shortly before the window is full."""
+    model: str = "claude-haiku-5-5"
+    """Makes the digests, and summaries when the agent's own model has nothing cached."""
+    instructions: str = ""
+    """What summaries should keep, besides the usual."""
+    keep_turns: int | None = None
+    """Forget all turns before this many, without a summary."""
+    result_tokens: int | None = None
+    """A larger result is cut to its head and tail. By default a sixteenth of the window."""
+    reply_tokens: int | None = None
+    """The same for all the results of one reply. By default a quarter of the window."""
+
+    def __post_init__(self) -> None:
+        check_positive(self, keep_turns=int, result_tokens=int, reply_tokens=int)
+        if not (isinstance(self.model, str) and self.model.strip() and isinstance(self.instructions, str)):
+            raise ConfigError("Compaction's model must be a model's id, and its instructions text")
+
+
+@dataclass(frozen=True, kw_only=True)
 class TenantLimits:
     running_turns: int | None = None
     """How many of the tenant's turns hold a slot at once, in the whole fleet. The others wait, parked."""

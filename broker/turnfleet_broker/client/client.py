@@ -15,13 +15,14 @@ from turnfleet_broker.client.connections import Connections
 from turnfleet_broker.client.cursor import Cursor
 from turnfleet_broker.client.history import MAX_PAGE_MESSAGES, Page, PageBuilder
 from turnfleet_broker.client.turn import CANCELLED, Turn, cancel
-from turnfleet_broker.content import encode_input
+from turnfleet_broker.content import clean_text, encode_input
 from turnfleet_broker.errors import InvalidRequest, NotFound, Overloaded
 from turnfleet_broker.events import Event
 from turnfleet_broker.records import START, ModelSet, TurnStarted, decode_entries, encode
 from turnfleet_broker.settings import Settings
 
 MAX_CONTEXT_BYTES = 64 << 10
+MAX_INSTRUCTIONS = 10_000
 
 
 class Client:
@@ -95,27 +96,21 @@ class Client:
         wishes += (("tool", name) for name in names or ())
         for kind, name in wishes:
             keys.checked_id(name, f"the {kind}")
-        record = encode(TurnStarted(turn, agent, content, priority, model or "", effort or "", names))
-        stream = _STREAMS[priority]
-        envelope = b"\n".join((turn.encode(), stream.encode(), _milliseconds(retention), _context(context), record))
-
-        connections, settings = self._connections, self._connections.settings
-        await connections.check_agent(agent)
+        record = TurnStarted(turn, agent, content, priority, model or "", effort or "", names)
+        extras = _milliseconds(retention), _context(context)
+        await self._connections.check_agent(agent)
         if wishes:
             await self._check_allowed(agent, wishes)
-        most = settings.max_queued if priority == "interactive" else settings.max_queued_background
-        share = math.ceil(most / len((await connections.namespace()).partitions))
-        verdict, *tail = await connections.run(
-            "send", key, turn, stream, envelope, settings.max_queued_per_conversation, share
-        )
-        match verdict:
-            case b"conversation_full":
-                raise Overloaded(f"the conversation already has {settings.max_queued_per_conversation} turns waiting")
-            case b"namespace_full":
-                raise Overloaded(f"the queue of {priority} turns is full (its limit is {most})")
-            case b"memory_full":
-                raise Overloaded("Redis has used 80% of its maxmemory; the rest is kept for turns already accepted")
-        return Turn(connections, key, turn, tail[0].decode() if tail else None)
+        return await self._enqueue(key, record, *extras)
+
+    async def compact(self, conversation: str, *, instructions: str = "") -> Turn:
+        """Have the history replaced by a summary. This is a turn: it waits for those before it, and has a result."""
+        key = self._key(conversation)
+        if not isinstance(instructions, str) or len(instructions) > MAX_INSTRUCTIONS:
+            raise InvalidRequest(f"instructions must be text of at most {MAX_INSTRUCTIONS} characters")
+        if not await self._connections.run("locate", key, ""):
+            raise NotFound(f"there is no conversation {conversation!r}")
+        return await self._enqueue(key, TurnStarted(_turn_id(None), "", Raw(b"[]"), compact=clean_text(instructions)))
 
     def turn(self, conversation: str, turn_id: str) -> Turn:
         return Turn(self._connections, self._key(conversation), turn_id)
@@ -154,6 +149,23 @@ class Client:
     def follow(self, conversation: str, *, after: str | None = None) -> AsyncGenerator[Event]:
         """The events of all turns, from the start, from an event's id or from a page's cursor. It never ends."""
         return self._connections.follow(self._key(conversation), "", _cursor(after))
+
+    async def _enqueue(self, key: str, record: TurnStarted, retention: bytes = b"", context: bytes = b"") -> Turn:
+        connections, settings, stream = self._connections, self._connections.settings, _STREAMS[record.priority]
+        envelope = b"\n".join((record.turn.encode(), stream.encode(), retention, context, encode(record)))
+        most = settings.max_queued if record.priority == "interactive" else settings.max_queued_background
+        share = math.ceil(most / len((await connections.namespace()).partitions))
+        verdict, *tail = await connections.run(
+            "send", key, record.turn, stream, envelope, settings.max_queued_per_conversation, share
+        )
+        match verdict:
+            case b"conversation_full":
+                raise Overloaded(f"the conversation already has {settings.max_queued_per_conversation} turns waiting")
+            case b"namespace_full":
+                raise Overloaded(f"the queue of {record.priority} turns is full (its limit is {most})")
+            case b"memory_full":
+                raise Overloaded("Redis has used 80% of its maxmemory; the rest is kept for turns already accepted")
+        return Turn(connections, key, record.turn, tail[0].decode() if tail else None)
 
     async def _check_allowed(self, agent: str | None, wishes: list[tuple[str, str]]) -> None:
         """As far as workers have registered what they allow. The coordinator has the last word."""

@@ -29,13 +29,16 @@ for i = 5, #ARGV, 3 do
     revoke_calls(c, b)
   elseif operation == 'stop' then
     stop_turn(c, a, b)
+  elseif operation == 'summary' then
+    append(c, a)
+    set(c, 'summary', b)
   elseif operation == 'dispatch' then
     local call = cjson.decode(a)
     call.dispatched = NOW
     queue_call(c, call, 'calls:' .. call.pool, b)
   elseif operation == 'expire' then  -- unless a worker has taken it meanwhile
     local call = load_call(c, a)
-    if call and not (call.token and call.started) then stop_siblings(c, call, give_up(c, call, b)) end
+    if call and not call.running then stop_siblings(c, call, give_up(c, call, b)) end
   elseif operation == 'gate' then
     enter_gate(c, a, b)
   elseif operation == 'park' then

@@ -40,6 +40,8 @@ class Batch:
                 self.operations += "abandon", encode(record), "its reply was discarded"
             case records.Stop():
                 self.operations += "stop", record.status, record.reason
+            case records.SummaryStarted() if record.kind != "full":
+                self.operations += "summary", encode(record), record.id
             case _:
                 self.operations += "log", encode(record), ""
 
@@ -143,6 +145,26 @@ class Claim(Lease):
         """End the turn whatever its log holds."""
         self._commits += 1
         await self.source.shard.run("commit", self.key, self.token, self._commits, "", "end", encode(record), UNCHANGED)
+
+    async def settle_summary(self, record: records.Summarised) -> None:
+        """Log a background summary. This needs no claim, only that it is still the one that is awaited."""
+        await self.source.shard.run("settle_summary", self.key, record.id, encode(record))
+
+    async def record_at(self, number: int) -> Record | None:
+        found = await self.source.shard.run("entry", self.key, number)
+        return records.decode_record(found) if found else None
+
+    @property
+    def begins_log(self) -> bool:
+        """Whether the claim came with the log's first entry, so that there is nothing to load."""
+        return bool(self._frames and (frame := self._frames[0]) and frame.tail == START)
+
+    async def load_snapshot(self) -> bytes:
+        snapshot: bytes | None = await self.source.shard.run("snapshot", self.key, self.token)
+        return snapshot or b""
+
+    async def save_snapshot(self, snapshot: bytes) -> None:
+        await self.source.shard.run("snapshot", self.key, self.token, snapshot)
 
     def _set_clock(self, now: int) -> None:
         self._clock_offset = now / 1000 - time.monotonic()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from turnfleet_broker import records
 from turnfleet_broker.records import encode
 from turnfleet_broker.results import ENDINGS
 from turnfleet_broker.transcript import INTERRUPTED, THINKING, call_id, message, result_block, split_blocks, tool_result
-from turnfleet_worker.context.items import Answer, Item
+from turnfleet_worker.context.items import Answer, Item, shortened
 from turnfleet_worker.context.size import estimate
 from turnfleet_worker.loop.slices import on
 
@@ -31,9 +32,9 @@ class History:
     """The API's count over our estimate, for the last request."""
     mismatched: bool = False
     """Thinking is bound to all that came before it, and some of that has changed."""
-    notes: list[Item] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     """They wait for the next request, so that none lands among content that has been sent."""
-    uses: dict[str, str] = field(default_factory=dict)
+    uses: dict[str, tuple[str, str]] = field(default_factory=dict)
     results: dict[str, tuple[Answer, bytes]] = field(default_factory=dict)
     on_server: dict[str, int] = field(default_factory=dict)
     """The API's own tool calls that lack a result, each with the item that made it."""
@@ -53,33 +54,40 @@ class History:
 
     @on(records.TurnStarted)
     def add_input(self, record: records.TurnStarted, state: State) -> None:
+        self._close_round()
         self._drop_server_calls()
-        self.prepare(record, state)
-        user = b'{"role":"user","content":%b}' % record.content
-        self._append(Item(state.number, "input", user=user, tokens=estimate(user)))
+        if record.compact is None:
+            user = b'{"role":"user","content":%b}' % record.content
+            self._append(Item(state.number, "input", user=user, tokens=estimate(user)))
 
     @on(records.Note, records.LateResult)
     def add_note(self, record: records.Note | records.LateResult, state: State) -> None:
-        self.notes.append(
-            Item.of_text(state.number, "note", record.text if isinstance(record, records.Note) else record.note)
-        )
+        self.notes.append(record.text if isinstance(record, records.Note) else record.note)
+        if not state.turn.id:
+            self.prepare(record, state)
+
+    @on(records.TurnEnded)
+    def close_turn(self, record: records.TurnEnded, state: State) -> None:
+        if not state.turn.id:
+            self._close_round()
+            self._drop_server_calls()
+            self.prepare(record, state)
 
     @on(records.StepStarted)
     def prepare(self, record: object, state: State) -> None:
         self._close_round()
-        if not self.on_server:  # until then, the API takes nothing but results
-            for note in self.notes:
-                self._append(note)
+        if self.notes and not self.on_server:  # until then, the API takes nothing but results
+            self._append(Item.of_text(state.number, "note", *self.notes))
             self.notes.clear()
 
     @on(records.Replied)
     def add_reply(self, record: records.Replied, state: State) -> None:
         if record.stop_reason != INTERRUPTED:
             self._accept(record.prompt_tokens or record.usage.prompt_tokens, state)
-        kept, thoughts = [], 0
+        kept, thoughts, joined = [], 0, bool(self.on_server)
         for raw, block in zip(split_blocks(record.content), state.step.blocks, strict=True):
             if block.type == "tool_use":
-                self.uses[call_id(record.attempt, len(self.uses))] = block.id
+                self.uses[call_id(record.attempt, len(self.uses))] = block.id, shortened(bytes(block.input))
                 self.use_ids.add(block.id)
             elif block.type.endswith("_tool_use"):
                 self.on_server[block.id] = state.number
@@ -92,7 +100,7 @@ class History:
             reply = message("assistant", kept)
             # Thinking that is not shown takes room all the same.
             tokens = max(estimate(reply), record.usage.output_tokens * bool(thoughts))
-            self._append(Item(state.number, "round", reply, tokens=tokens, thinks=thoughts > 0))
+            self._append(Item(state.number, "round", reply, tokens=tokens, thinks=thoughts > 0, joined=joined))
         if record.stop_reason not in ("tool_use", "pause_turn"):
             self._drop_server_calls()
         self._close_if_answered()
@@ -102,7 +110,7 @@ class History:
         if (call := state.calls.by_id.get(record.call)) and record.call not in self.results:
             block = result_block(record)
             write = call.dispatched and not (call.traits and call.traits.read_only)
-            answer = Answer(state.number, record.name, record.use_id, record.outcome, write, estimate(block))
+            answer = Answer(state.number, record.name, "", record.use_id, record.outcome, write, estimate(block))
             self.results[record.call] = answer, block
             self._close_if_answered()
 
@@ -112,19 +120,26 @@ class History:
 
     @on(records.Edited)
     def edit(self, record: records.Edited, state: State) -> None:
-        starts = {span.first: span for span in record.spans}
         kept: list[Item] = []
-        span, changed = None, False
+        spans, changed = sorted(record.spans, key=lambda span: -span.last), False
+
+        def close_spans(before: float) -> None:
+            while spans and spans[-1].last < before:
+                if (span := spans.pop()).text:
+                    kept.append(Item.of_text(span.last, record.stage, span.text))
+                    kept[-1].accepted = True  # ours, and plain text
+
         for item in self.items:
-            if (span := span or starts.get(item.number)) is None:
-                self.mismatched |= changed and item.thinks
-                if any(answer.number in record.results for answer in item.answers):
-                    item.replace_results(record.results, record.stage)
-                    changed = True
-                kept.append(item)
-            elif item.number == span.last:
-                kept += [Item.of_text(span.first, record.stage, span.text)] if span.text else []
-                span, changed = None, True
+            close_spans(item.number)
+            if spans and spans[-1].first <= item.number != record.keep:
+                changed = True
+                continue
+            self.mismatched |= changed and item.thinks
+            if any(answer.number in record.results for answer in item.answers):
+                item.replace_results(record.results, record.stage)
+                changed = True
+            kept.append(item)
+        close_spans(math.inf)
         self.items = kept
         numbers = {item.number for item in kept if item.kind == "round"}
         self.on_server = {use: number for use, number in self.on_server.items() if number in numbers}
@@ -150,7 +165,7 @@ class History:
 
     def _accept(self, counted: int, state: State) -> None:
         for item in reversed(self.items):
-            if item.accepted:
+            if item.accepted and item.kind == "round":
                 break
             item.accepted = True
         self.unsent_tokens = 0
@@ -177,7 +192,9 @@ class History:
 
     def _close_round(self) -> None:
         if self.uses:
-            results = [self.results.get(call) or _missing(use_id) for call, use_id in self.uses.items()]
+            results = [self.results.get(call) or _missing(use_id) for call, (use_id, _) in self.uses.items()]
+            for (answer, _), (_, call_input) in zip(results, self.uses.values(), strict=True):
+                answer.input = call_input
             item, tokens = self.items[-1], sum(answer.tokens for answer, _ in results)
             item.answers, item.user = (
                 [answer for answer, _ in results],
@@ -191,4 +208,4 @@ class History:
 
 def _missing(use_id: str) -> tuple[Answer, bytes]:
     block = tool_result(use_id, "unknown", _NO_RESULT)
-    return Answer(0, "a tool", use_id, "unknown", True, estimate(block)), block
+    return Answer(0, "a tool", "", use_id, "unknown", True, estimate(block)), block

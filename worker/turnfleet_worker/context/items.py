@@ -1,5 +1,6 @@
 """The pieces of a history."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -8,7 +9,8 @@ from turnfleet_broker.results import Outcome
 from turnfleet_broker.transcript import THINKING, Block, blocks_of, message, read_block, text_block, tool_result
 from turnfleet_worker.context.size import estimate
 
-_VERDICTS: dict[Outcome, str] = {
+_INPUT_BYTES = 160
+VERDICTS: dict[Outcome, str] = {
     "ok": "succeeded",
     "error": "failed",
     "timeout": "timed out",
@@ -25,6 +27,8 @@ class Answer:
     number: int
     """Of the log entry that holds it whole."""
     name: str
+    input: str
+    """Shortened, but different for different inputs."""
     use_id: str
     outcome: Outcome
     write: bool
@@ -34,7 +38,7 @@ class Answer:
 
     @property
     def verdict(self) -> str:
-        return f"the call to {self.name} {_VERDICTS[self.outcome]}"
+        return f"the call {self.name}({self.input}) {VERDICTS[self.outcome]}"
 
 
 @dataclass(slots=True)
@@ -42,7 +46,7 @@ class Item:
     """The unit of editing. A round holds a reply and its results, so no edit can part them."""
 
     number: int
-    """Of the log entry that began it."""
+    """Of the log entry that began it. Numbers rise along the history."""
     kind: str
     """`input`, `note` or `round`; or the stage that put it in the place of others."""
     reply: bytes = b""
@@ -52,12 +56,14 @@ class Item:
     answers: list[Answer] = field(default_factory=list)
     tokens: int = 0
     thinks: bool = False
+    joined: bool = False
+    """It holds the result of a server tool that the item before it called, so the two cannot be parted."""
     accepted: bool = False
     """All of it has been in a request that the API took."""
 
     @classmethod
-    def of_text(cls, number: int, kind: str, text: str) -> "Item":
-        user = message("user", [text_block(text)])
+    def of_text(cls, number: int, kind: str, *texts: str) -> "Item":
+        user = message("user", map(text_block, texts))
         return cls(number, kind, user=user, tokens=estimate(user))
 
     def replace_results(self, texts: dict[int, str], stage: str) -> None:
@@ -77,3 +83,9 @@ class Item:
             kept, self.thinks = [], False
         self.reply = message("assistant", [raw for raw, _ in kept]) if kept else b""
         self.tokens = estimate(self.reply) + sum(answer.tokens for answer in self.answers)
+
+
+def shortened(call_input: bytes) -> str:
+    if len(call_input) <= _INPUT_BYTES:
+        return call_input.decode()
+    return f"{call_input[:_INPUT_BYTES].decode(errors='ignore')}… #{zlib.crc32(call_input):08x}"

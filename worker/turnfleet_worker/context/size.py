@@ -2,6 +2,8 @@
 
 import re
 
+from turnfleet_broker.records import encode
+
 MEDIA_TOKENS = 1600
 _BASE64_DATA = re.compile(rb'"data":"[A-Za-z0-9+/=]{200,}"')
 _ASCII = bytes(range(128))
@@ -24,3 +26,13 @@ def estimate(encoded: bytes) -> int:
     narrow = len(encoded) - wide
     in_words = min(narrow, 7 * encoded.count(b" "))
     return tokens + int(in_words / 3.8 + (narrow - in_words) / 2 + wide / 2.7) + 1
+
+
+def head(text: str, tokens: int) -> str:
+    """About that many tokens from the start. Cutting characters, not bytes, splits none."""
+    piece = text[: 4 * tokens]
+    return piece[: len(piece) * tokens // max(tokens, estimate(encode(piece)))]
+
+
+def tail(text: str, tokens: int) -> str:
+    return head(text[: -4 * tokens - 1 : -1], tokens)[::-1]

@@ -1,7 +1,7 @@
 """A handler for each action. It adds to the commit that is being built, or starts an effect that reports later."""
 
 from turnfleet_worker.driver import Handler
-from turnfleet_worker.effects import calls, step, turn
+from turnfleet_worker.effects import calls, step, summarise, turn
 from turnfleet_worker.loop import actions
 
 HANDLERS: dict[type, Handler] = {
@@ -10,6 +10,7 @@ HANDLERS: dict[type, Handler] = {
     actions.CheckOutput: turn.check_output,
     actions.Relocate: turn.relocate,
     actions.Step: step.start,
+    actions.Summarise: summarise.start,
     actions.Interrupt: step.interrupt,
     actions.Classify: calls.classify,
     actions.Dispatch: calls.dispatch,

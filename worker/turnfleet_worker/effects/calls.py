@@ -1,11 +1,19 @@
 """Looking at calls, and sending them to their pool."""
 
+from typing import Any
+
+from msgspec import Raw
+
 from turnfleet_broker import records
 from turnfleet_broker.namespace import offer
 from turnfleet_broker.records import Traits
+from turnfleet_broker.results import Outcome
 from turnfleet_broker.runtime.claim import Batch
+from turnfleet_tools.context import ToolContext, ToolError
 from turnfleet_tools.definition import InvalidInput
 from turnfleet_worker.agent import Agent
+from turnfleet_worker.context import budget
+from turnfleet_worker.context.reading import COORDINATOR_POOL, read_result
 from turnfleet_worker.driver import Driver
 from turnfleet_worker.loop.actions import CheckPool, Classify, Dispatch, Expire
 from turnfleet_worker.loop.observations import Classified
@@ -30,7 +38,27 @@ def _classified(action: Classify, agent: Agent, offered: frozenset[str]) -> Clas
 
 
 async def dispatch(driver: Driver, action: Dispatch, batch: Batch) -> None:
-    batch.dispatch(action.dispatched, action.started)
+    if action.dispatched.pool != COORDINATOR_POOL:
+        batch.dispatch(action.dispatched, action.started)
+        return
+    started = action.started
+    for record in (action.dispatched, started):
+        batch.log(record)
+    outcome, content = await _read_result(driver, read_result.parse(bytes(started.input)))
+    batch.log(records.CallEnded(started.call, started.name, started.use_id, outcome, Raw(content)))
+
+
+async def _read_result(driver: Driver, arguments: dict[str, Any]) -> tuple[Outcome, bytes]:
+    state, agent = driver.state, driver.agent
+    stored = await driver.claim.record_at(arguments["id"])
+    given = {
+        "stored": stored.content if isinstance(stored, records.CallEnded) else None,
+        "tokens": budget.result_tokens(state.windows.of(state, agent), agent.compaction),
+    }
+    try:
+        return "ok", read_result.invoke(ToolContext(given), arguments)
+    except ToolError as error:
+        return "error", records.encode(str(error))
 
 
 async def check_pool(driver: Driver, action: CheckPool, batch: Batch) -> None:

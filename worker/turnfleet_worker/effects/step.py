@@ -7,14 +7,16 @@ from turnfleet_broker import records
 from turnfleet_broker.runtime.claim import Batch
 from turnfleet_broker.runtime.lease import LiveWriter
 from turnfleet_broker.transcript import INTERRUPTED
+from turnfleet_worker import metrics
 from turnfleet_worker.driver import Driver
 from turnfleet_worker.loop.actions import Interrupt, Step
 from turnfleet_worker.loop.observations import Announced, Streaming
+from turnfleet_worker.memory import snapshot
 from turnfleet_worker.model.draft import Draft
 from turnfleet_worker.model.errors import ModelError
 from turnfleet_worker.model.request import Request, build_request
 
-_EFFECT = "step"
+MODEL_CALL = "model call"
 _BACKGROUND_PLACE = 1e10
 """At a gate, behind every interactive turn."""
 
@@ -25,8 +27,14 @@ async def start(driver: Driver, action: Step, batch: Batch) -> None:
     attempt = secrets.token_hex(12)
 
     def stream() -> None:
+        state = driver.state
+        if state.unsaved.is_worth_saving(state) and (saved := snapshot(state)):
+            driver.spawn("snapshot", driver.claim.save_snapshot(saved))
+        metrics.WINDOW_FILL.labels(driver.agent.name).observe(
+            state.history.size(state) / state.windows.of(state, driver.agent).tokens
+        )
         driver.observe(Streaming())
-        driver.spawn(_EFFECT, _stream(driver, build_request(driver.state, driver.agent, action), action, attempt))
+        driver.spawn(MODEL_CALL, _stream(driver, build_request(driver.state, driver.agent, action), action, attempt))
 
     batch.log(records.StepStarted(attempt, action.reason, action.model))
     driver.after_commit(stream)
@@ -48,7 +56,7 @@ async def admitted(driver: Driver, model: str, batch: Batch) -> bool:
 
 
 async def interrupt(driver: Driver, action: Interrupt, batch: Batch) -> None:
-    await driver.stop_effect(_EFFECT)
+    await driver.stop_effect(MODEL_CALL)
 
 
 async def _stream(driver: Driver, request: Request, action: Step, attempt: str) -> None:
@@ -77,6 +85,5 @@ async def _stream(driver: Driver, request: Request, action: Step, attempt: str) 
         raise
     finally:
         live.close()
-        coordinator.admission.charge(tenant, draft.cost_usd)
         if record:
             driver.report(record)

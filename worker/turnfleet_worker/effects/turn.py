@@ -17,8 +17,7 @@ log = logging.getLogger("turnfleet")
 
 async def log_record(driver: Driver, action: Log, batch: Batch) -> None:
     batch.log(action.record)
-    if isinstance(action.record, records.Transition):
-        driver.after_commit(metrics.TRANSITIONS.labels(driver.agent.name, action.record.name).inc)
+    driver.after_commit(lambda: metrics.count_record(driver.agent.name, action.record))
 
 
 async def check_output(driver: Driver, action: CheckOutput, batch: Batch) -> None:

@@ -1,6 +1,6 @@
 """What `decide` can ask for."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from msgspec import Struct
 
@@ -27,6 +27,16 @@ class Step(Action, frozen=True):
     max_tokens: int
     discard_on: frozenset[str]
     """The stop reasons for which the reply is not kept."""
+
+
+class Summarise(Action, frozen=True):
+    lengthy: ClassVar[bool] = True
+    kind: Literal["digest", "memory", "full"]
+    first: int
+    last: int
+    tokens: int
+    from_cache: bool = False
+    """Ask the agent's own model, which has the history cached."""
 
 
 class Interrupt(Action, frozen=True):

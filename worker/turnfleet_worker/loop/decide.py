@@ -7,9 +7,12 @@ from turnfleet_worker.loop.actions import Action
 from turnfleet_worker.loop.rules import (
     calls,
     choice,
+    compaction,
     ending,
+    foresight,
     length,
     limits,
+    overflow,
     placement,
     prefix,
     rejection,
@@ -27,11 +30,15 @@ RULES: tuple[Rule, ...] = (
     stopping.wind_up,
     placement.relocate,
     calls.schedule,
+    compaction.await_summary,
     # From here on no step and no call is under way. First, what the last step left to be done:
+    compaction.trim_results,
+    compaction.by_hand,
     choice.fall_back,
     retries.retry,
     length.extend,
     thinking.recover,
+    overflow.recover,
     rejection.recover,
     retries.give_up,
     ending.after_reply,
@@ -39,8 +46,9 @@ RULES: tuple[Rule, ...] = (
     choice.check_allowed,
     limits.enforce,
     prefix.pin,
+    compaction.fit,
     thinking.follow_edits,
-    step.take_next,
+    lambda state, agent: foresight.look_ahead(state, agent) + step.take_next(state, agent),
 )
 
 ALARMS: tuple[Callable[[State, Agent], list[Action]], ...] = (limits.deadline,)

@@ -12,6 +12,10 @@ class Streaming(Struct, frozen=True):
     """This process is reading the open step's reply."""
 
 
+class Summarising(Struct, frozen=True):
+    """This process is making the full summary that the turn waits for."""
+
+
 class Announced(Struct, frozen=True):
     """The reply's next call is complete, though the reply is not."""
 
@@ -38,4 +42,4 @@ class OutputChecked(Struct, frozen=True):
     problem: str = ""
 
 
-Observation = Streaming | Announced | Classified | Placed | OutputChecked
+Observation = Streaming | Summarising | Announced | Classified | Placed | OutputChecked

@@ -6,11 +6,15 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from turnfleet_broker.records import START, Entry, number_of
+from turnfleet_worker.context.autocompact import SideEffects
 from turnfleet_worker.context.cache import PromptCache
 from turnfleet_worker.context.history import History
+from turnfleet_worker.context.summaries import Summaries
+from turnfleet_worker.context.window import Windows
 from turnfleet_worker.loop.observations import Observation
 from turnfleet_worker.loop.rules.calls import Calls
 from turnfleet_worker.loop.rules.choice import Choice
+from turnfleet_worker.loop.rules.compaction import Compacting
 from turnfleet_worker.loop.rules.ending import Ending
 from turnfleet_worker.loop.rules.length import Length
 from turnfleet_worker.loop.rules.limits import Spending
@@ -23,6 +27,7 @@ from turnfleet_worker.loop.rules.stopping import Stopping
 from turnfleet_worker.loop.rules.thinking import Thinking
 from turnfleet_worker.loop.turn import Turn
 from turnfleet_worker.loop.unknown import UnknownWrites
+from turnfleet_worker.loop.unsaved import Unsaved
 
 
 @dataclass(slots=True)
@@ -45,6 +50,11 @@ class State:
     thinking: Thinking = field(default_factory=Thinking)
     cache: PromptCache = field(default_factory=PromptCache)
     spending: Spending = field(default_factory=Spending)
+    windows: Windows = field(default_factory=Windows)
+    summaries: Summaries = field(default_factory=Summaries)
+    side_effects: SideEffects = field(default_factory=SideEffects)
+    compacting: Compacting = field(default_factory=Compacting)
+    unsaved: Unsaved = field(default_factory=Unsaved)
 
     @property
     def number(self) -> int:

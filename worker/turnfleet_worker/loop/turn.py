@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from turnfleet_broker import records
-from turnfleet_broker.results import Result, Status, Usage
+from turnfleet_broker.results import Result, Status, Usage, add_costs
 from turnfleet_worker.loop.actions import Action, End, Log
-from turnfleet_worker.loop.slices import PerTurn, on
+from turnfleet_worker.loop.slices import on
 
 if TYPE_CHECKING:
     from turnfleet_worker.loop.state import State
@@ -17,38 +17,44 @@ _NO_USAGE = Usage()
 
 
 @dataclass(slots=True)
-class Turn(PerTurn):
+class Turn:
     id: str = ""
     """Empty between turns."""
     agent: str = ""
     background: bool = False
+    compact: str | None = None
     number: int = 0
     started_at: float = 0
     steps: int = 0
     usage: Usage = _NO_USAGE
+    """A summary that arrives between turns counts for the next."""
     cost_usd: float | None = 0.0
     last_notice: str = ""
     """What listeners have been told since the last step began."""
 
     @on(records.TurnStarted)
     def start(self, record: records.TurnStarted, state: State) -> None:
-        self.id, self.agent, self.background = record.turn, record.agent, record.priority == "background"
-        self.number, self.started_at = state.number, state.time
+        self.id, self.agent, self.compact = record.turn, record.agent or self.agent, record.compact
+        self.background, self.number, self.started_at = record.priority == "background", state.number, state.time
+        self.steps, self.last_notice = 0, ""
 
-    @on(records.Replied, records.StepAbandoned)
-    def spend(self, record: records.Replied | records.StepAbandoned, state: State) -> None:
+    @on(records.Replied, records.StepAbandoned, records.Summarised)
+    def spend(self, record: records.Replied | records.StepAbandoned | records.Summarised, state: State) -> None:
         self.steps += isinstance(record, records.Replied)
         self.usage += record.usage
-        self.cost_usd = None if self.cost_usd is None or record.cost_usd is None else self.cost_usd + record.cost_usd
+        self.cost_usd = add_costs(self.cost_usd, record.cost_usd)
 
     @on(records.Notice, records.StepStarted)
     def notice(self, record: object, state: State) -> None:
-        self.last_notice = record.code if isinstance(record, records.Notice) else ""
+        if not isinstance(record, records.Notice):
+            self.last_notice = ""
+        elif record.window_left is None:
+            self.last_notice = record.code
 
     @on(records.TurnEnded)
     def close(self, record: records.TurnEnded, state: State) -> None:
         if record.turn == self.id:  # else a queued turn was withdrawn
-            self.id = ""
+            self.id, self.usage, self.cost_usd = "", _NO_USAGE, 0.0
 
 
 def end(state: State, status: Status, reason: str, output: Any = None) -> list[Action]:

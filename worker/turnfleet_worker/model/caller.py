@@ -17,7 +17,15 @@ from turnfleet_worker.model.request import Request
 
 
 class Caller:
-    def __init__(self, api: Api, governor: Governor, holds: Holds, prices: Mapping[str, Price]) -> None:
+    def __init__(
+        self,
+        api: Api,
+        governor: Governor,
+        holds: Holds,
+        prices: Mapping[str, Price],
+        charge: Callable[[str, float | None], None],
+    ) -> None:
+        self._charge = charge
         self._api, self._governor, self._holds, self._prices = api, governor, holds, prices
         self._waiting: set[asyncio.Timeout] = set()
 
@@ -57,6 +65,7 @@ class Caller:
             if draft.raw_usage or draft.has_content:
                 draft.usage, draft.cost_usd = bill(self._prices, request.model, request.fast, draft.raw_usage)
             permit.settle(draft.usage)
+            self._charge(tenant, draft.cost_usd)
             metrics.MODEL_DURATION.labels(request.model, outcome).observe(time.monotonic() - began)
             metrics.count_usage(request.model, draft.usage, draft.cost_usd)
 

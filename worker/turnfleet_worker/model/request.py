@@ -1,9 +1,11 @@
 """The body of a request, joined from bytes that were encoded once."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from turnfleet_broker.records import encode
+from turnfleet_broker.transcript import message, text_block
 from turnfleet_worker.agent import Agent
 from turnfleet_worker.loop.actions import Step
 from turnfleet_worker.loop.state import State
@@ -29,16 +31,28 @@ class Request(NamedTuple):
 
 
 def build_request(state: State, agent: Agent, step: Step) -> Request:
-    options, model, history = agent.options, step.model, state.history
-    may_force = not state.turn.steps and bool(state.prefix.names)
-    opening, betas = _opening(
-        agent, model, step.max_tokens, state.choice.effort, may_force, bool(state.prefix.names), state.thinking.unbound
-    )
+    may_force = not state.turn.steps
+    return _request(state, agent, step.model, step.max_tokens, may_force, "step", ())
+
+
+def summary_request(state: State, agent: Agent, max_tokens: int, task: str) -> Request:
+    """The request that is cached, with a question after it. Even turning the tools off would void the cache."""
+    question = message("user", [text_block(task)])
+    return _request(state, agent, state.choice.model_for(agent), max_tokens, False, "summary", [question])
+
+
+def _request(
+    state: State, agent: Agent, model: str, max_tokens: int, may_force: bool, purpose: str, more: Sequence[bytes]
+) -> Request:
+    options, history = agent.options, state.history
+    has_tools, unbound, used = bool(state.prefix.names), state.thinking.unbound, state.spending.tokens_out_of_view
+    used *= bool(agent.limits.task_budget)
+    opening, betas = _opening(agent, model, max_tokens, state.choice.effort, may_force, has_tools, unbound, used)
     prefix = marked_prefix(state.prefix.system, state.prefix.tools, options.cache_ttl)
-    messages = marked_messages(list(history.messages()), options.cache_ttl)
+    messages = [*marked_messages(list(history.messages()), options.cache_ttl), *more]
     messages[0] = b'%b%b,"messages":[%b' % (opening, prefix, messages[0])
     messages[-1] += b"]}"
-    headers = {"turnfleet-purpose": "step", "anthropic-beta": betas} if betas else {"turnfleet-purpose": "step"}
+    headers = {"turnfleet-purpose": purpose, "anthropic-beta": betas} if betas else {"turnfleet-purpose": purpose}
     tokens = history.unsent_tokens if state.cache.is_warm(state, agent) else history.size(state)
     return Request(model, b",".join(messages), headers, options, _is_fast(agent, model), tokens)
 
@@ -56,7 +70,7 @@ def _is_fast(agent: Agent, model: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _opening(
-    agent: Agent, model: str, max_tokens: int, effort: str, may_force: bool, has_tools: bool, unbound: bool
+    agent: Agent, model: str, max_tokens: int, effort: str, may_force: bool, has_tools: bool, unbound: bool, used: int
 ) -> tuple[bytes, str]:
     """The body up to its prefix, and the betas that it needs."""
     options = agent.options
@@ -68,6 +82,8 @@ def _opening(
         output["format"] = agent.answer.format
     if agent.limits.task_budget:
         output["task_budget"] = {"type": "tokens", "total": agent.limits.task_budget}
+        if used:  # the model counts what it sees, and no longer sees these
+            output["task_budget"]["remaining"] = max(0, agent.limits.task_budget - used)
         betas.append("task-budgets-2026-03-13")
 
     thinking = options.thinking

@@ -25,14 +25,21 @@ class Spending:
     conversation_usd: float = 0
     tokens: int = 0
     """Of the turn's output and results."""
+    tokens_out_of_view: int = 0
+    """As many as had been used when the history was last compacted."""
     last_steps: list[int] = field(default_factory=list)
 
     @on(records.TurnStarted)
     def start(self, record: records.TurnStarted, state: State) -> None:
-        self.tokens, self.last_steps = 0, []
+        self.tokens, self.tokens_out_of_view, self.last_steps = 0, 0, []
 
-    @on(records.Replied, records.StepAbandoned)
-    def pay(self, record: records.Replied | records.StepAbandoned, state: State) -> None:
+    @on(records.Edited)
+    def carry(self, record: records.Edited, state: State) -> None:
+        if record.trigger:
+            self.tokens_out_of_view = self.tokens
+
+    @on(records.Replied, records.StepAbandoned, records.Summarised)
+    def pay(self, record: records.Replied | records.StepAbandoned | records.Summarised, state: State) -> None:
         self.conversation_usd += record.cost_usd or 0
         if isinstance(record, records.Replied):
             self.last_steps = [*self.last_steps[1 - _MAX_SMALL_STEPS :], 0]
@@ -46,7 +53,7 @@ class Spending:
 
     def _add_results(self, state: State) -> None:
         if state.calls.in_order and not state.calls.open:
-            self._add(sum(answer.tokens for answer in state.history.items[-1].answers))
+            self._add(round(sum(answer.tokens for answer in state.history.items[-1].answers) * state.history.scale))
 
     def _add(self, tokens: int) -> None:
         self.tokens += tokens

@@ -41,10 +41,11 @@ def wind_up(state: State, agent: Agent) -> list[Action] | None:
         return end(state, "failed", f"log entry {corrupt} is corrupt")
     if order is None:
         return None
-    if state.step.open:
+    if state.step.open or state.summaries.being_made:
         return [Interrupt(reason=order.reason)]
     if state.calls.open:  # the broker has ended the dispatched ones, except those that must finish
         return refuse_waiting(state, order.reason)
-    notes = [_INTERRUPTED] * (state.step.stop_reason == INTERRUPTED) + [_CANCELLED] * (order.status == "cancelled")
+    withdrawn = order.status == "cancelled" and state.turn.compact is None
+    notes = [_INTERRUPTED] * (state.step.stop_reason == INTERRUPTED) + [_CANCELLED] * withdrawn
     logged = [Log(records.Note(note), reason=order.reason) for note in notes]
     return [*logged, *end(state, order.status, order.reason)]
