@@ -2,14 +2,16 @@
 
 import asyncio
 import contextlib
+import time
 from typing import Self
 
 from redis import exceptions
 
 from turnfleet_broker import keys
 from turnfleet_broker.connection.hints import Hints
+from turnfleet_broker.connection.link import NoAnswer
 from turnfleet_broker.connection.scripts import Scripts
-from turnfleet_broker.connection.shard import Shard
+from turnfleet_broker.connection.shard import Shard, is_passing
 from turnfleet_broker.connection.topology import Topology
 from turnfleet_broker.connection.url import RedisUrl
 from turnfleet_broker.errors import ConfigError, Unavailable
@@ -49,6 +51,8 @@ class Namespace:
             await self.close()
             if isinstance(error, exceptions.AuthenticationError | exceptions.NoPermissionError):
                 raise ConfigError(f"Redis at {self.topology.url} refused the user: {error}") from None
+            if type(error) is exceptions.ResponseError and not is_passing(error):  # no such database, say
+                raise ConfigError(f"Redis at {self.topology.url} refused: {error}") from None
             if isinstance(error, exceptions.RedisError | OSError):
                 raise Unavailable(f"cannot reach Redis at {self.topology.url}: {error}") from None
             raise
@@ -62,10 +66,12 @@ class Namespace:
 
     async def announce(self, offers: list[str]) -> None:
         """Also writes the namespace's own record again, in case Redis has lost everything."""
-        await asyncio.gather(
+        (stored_format, count, _), _ = await asyncio.gather(
             self.shared.run("open_namespace", FORMAT, len(self.partitions), self.min_replicas),
             self.shared.run("announce", int(self.settings.lease_seconds * 1000), *offers),
         )
+        # A process that started just after the loss may have got in first. Its turns would never reach us.
+        self._check_agreement(format=(stored_format, FORMAT), partitions=(count, len(self.partitions)))
 
     async def offered(self, *offers: str) -> bool:
         return bool(await self.shared.run("offered", *offers))
@@ -83,11 +89,12 @@ class Namespace:
 
     async def _open(self) -> None:
         settings, topology = self.settings, self.topology
-        servers = await topology.discover()
+        servers = await self._discover()
         for server in servers:
             _check_server(server)
         self.uptime_seconds = min(float(server.get("uptime_in_seconds", "inf")) for server in servers)
-        scripts, hints = Scripts(sharded=topology.cluster, db=topology.url.db), Hints(topology)
+        scripts = Scripts(sharded=topology.cluster, db=topology.url.db)
+        hints = Hints(topology, settings.heartbeat_seconds)
         self._closing.push_async_callback(hints.close)
 
         # Looked at only now, and stored: a primary that has been cut off sees no replicas.
@@ -101,18 +108,33 @@ class Namespace:
         stored_format, count, self.min_replicas = map(
             int, await self.shared.run("open_namespace", *wanted, timeout=_OPEN_SECONDS)
         )
-        for name, ours, stored in (
-            ("format", FORMAT, stored_format),
-            ("partitions", settings.partitions, count),
-            ("min_replicas", settings.min_replicas, self.min_replicas),
-        ):
-            if ours not in (None, stored):
-                raise ConfigError(f"namespace {settings.namespace!r} was made with {name} {stored}, not {ours}")
+        self._check_agreement(
+            format=(stored_format, FORMAT),
+            partitions=(count, settings.partitions),
+            min_replicas=(self.min_replicas, settings.min_replicas),
+        )
         self.partitions = [
             Shard(keys.partition_prefix(settings.namespace, index, count), topology, scripts, hints, self.min_replicas)
             for index in range(count)
         ]
         self._closing.callback(asyncio.create_task(self._watch(hints)).cancel)
+
+    async def _discover(self) -> list[dict[str, str]]:
+        """A refusal is final. Silence is not, since a process that is starting may itself be the slow one."""
+        deadline = time.monotonic() + _OPEN_SECONDS
+        while True:
+            try:
+                return await self.topology.discover()
+            except NoAnswer:
+                if time.monotonic() > deadline:
+                    raise
+
+    def _check_agreement(self, **values: tuple[int | bytes, int | None]) -> None:
+        for name, (stored, ours) in values.items():
+            if ours not in (None, int(stored)):
+                raise ConfigError(
+                    f"namespace {self.settings.namespace!r} was made with {name} {int(stored)}, not {ours}"
+                )
 
     async def _watch(self, hints: Hints) -> None:
         """A primary that has been replaced may go on answering, so errors alone would never tell us."""

@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+import socket
+import struct
 import threading
 from collections import deque
 from contextlib import closing, suppress
@@ -9,6 +11,7 @@ from dataclasses import dataclass, field
 
 LOOPBACK = "127.0.0.1"
 LONGEST_LINE = 1 << 30  # fakeredis sends even large values as one line
+NO_LINGER = struct.pack("ii", 1, 0)
 SUBSCRIBED = re.compile(rb"[*>]3\r\n\$\d+\r\n[ps]?subscribe\r\n")
 PUBLISHED = re.compile(rb"[*>][34]\r\n\$\d+\r\n[ps]?message\r\n")
 NOT_APPLIED = (b"-NOSCRIPT", b"-MOVED", b"-ASK", b"-TRYAGAIN")  # the client will send such a request again
@@ -57,7 +60,7 @@ class Proxy:
         self._target_port = target_port
         self._links = set()
         self._losses = []
-        self._muted = False
+        self._muted = self._refusing = False
 
     def __enter__(self):
         listening = threading.Event()
@@ -79,16 +82,31 @@ class Proxy:
         """How many connections are open and being forwarded."""
         return self._in_thread(lambda: len(self._working()))
 
+    @property
+    def subscribers(self):
+        """How many of those have subscribed to something."""
+        return self._in_thread(lambda: sum(link.subscribed for link in self._working()))
+
     def drop_all(self):
         """Close every connection that is being forwarded."""
         self._in_thread(lambda: [link.close() for link in self._working()])
 
-    def black_hole(self):
+    def reset_all(self):
+        """Like `drop_all`, but with a TCP reset, as from a firewall that has forgotten them."""
+
+        def reset():
+            for link in self._working():
+                link.client.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, NO_LINGER)
+                link.close()
+
+        self._in_thread(reset)
+
+    def black_hole(self, only_subscribers=False):
         """Leave the present connections half-open for good: nothing is forwarded or closed. New ones work."""
 
         def swallow():
             for link in self._links:
-                link.black_holed = True
+                link.black_holed |= link.subscribed or not only_subscribers
 
         self._in_thread(swallow)
 
@@ -104,6 +122,10 @@ class Proxy:
     def mute_pubsub(self, on):
         """Drop published messages. Confirmations and pongs still pass, so a subscriber notices nothing."""
         self._muted = on
+
+    def refuse(self, on):
+        """Close each new connection at once."""
+        self._refusing = on
 
     def _in_thread(self, function):
         async def call():
@@ -125,6 +147,8 @@ class Proxy:
     async def _connect(self, requests, client):
         # Cancellation ends here because Python 3.11 logs a cancelled connection handler as an error.
         with suppress(OSError, asyncio.CancelledError), closing(client):
+            if self._refusing:
+                return
             replies, server = await asyncio.open_connection(LOOPBACK, self._target_port, limit=LONGEST_LINE)
             link = Link(client, server)
             self._links.add(link)

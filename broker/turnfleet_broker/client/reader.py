@@ -28,6 +28,8 @@ class Reader:
         self._replicated = namespace.min_replicas > 0
         self._frames: deque[bytes] = deque()
         self._behind = False
+        self._reached = 0
+        """The number that the last read went up to. Live entries below it may have expired."""
         self._closed = False
         self._woken = asyncio.Event()
 

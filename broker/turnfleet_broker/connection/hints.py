@@ -1,13 +1,14 @@
 """Pub/sub, on one connection per server. A message is only a hint: any may be lost."""
 
 import asyncio
+import logging
 from collections.abc import Callable
-
-from redis import exceptions
 
 from turnfleet_broker.connection.link import pack
 from turnfleet_broker.connection.topology import Topology
 from turnfleet_broker.connection.url import Address
+
+log = logging.getLogger("turnfleet")
 
 Listener = Callable[[bytes], None]
 """Gets each message, and an empty one whenever the subscription takes effect: then it is time to read."""
@@ -25,8 +26,9 @@ class _Channel:
 
 
 class Hints:
-    def __init__(self, topology: Topology) -> None:
+    def __init__(self, topology: Topology, check_seconds: float) -> None:
         self._topology = topology
+        self._most_silent_checks = 2 * topology.patience / check_seconds
         self._changes = topology.changes
         self._prefix = "S" if topology.cluster else ""
         self._channels: dict[bytes, _Channel] = {}
@@ -51,8 +53,8 @@ class Hints:
         """Once per heartbeat: give up connections that have gone silent, or whose server has lost its place."""
         moved, self._changes = self._changes != self._topology.changes, self._topology.changes
         for subscriber in self._subscribers.values():
-            if moved or subscriber.silent_checks >= 2:
-                subscriber.broken = True
+            if moved or subscriber.silent_checks >= self._most_silent_checks:
+                subscriber.broken.set()
             subscriber.silent_checks += 1
             subscriber.send(pack("PING"))
 
@@ -87,6 +89,8 @@ class Hints:
             if kind in (b"subscribe", b"ssubscribe"):
                 channel.confirmed, payload = True, b""
             elif kind not in (b"message", b"smessage"):
+                if kind == b"sunsubscribe":  # its slot has moved: ask again, to be told so
+                    channel.subscriber.send(pack("SSUBSCRIBE", name))
                 return
             for listener in channel.listeners:
                 listener(payload)
@@ -97,39 +101,40 @@ class _Subscriber:
 
     def __init__(self, topology: Topology, address: Address, deliver: Callable[[bytes, bytes, bytes], None]) -> None:
         self.silent_checks = 0
-        self.broken = False
+        self.broken = asyncio.Event()
         self._connection = topology.url.connection(address)
-        self._patience = topology.patience
         self._deliver = deliver
         self._outgoing: list[bytes] = []
-        self._wanted = asyncio.Event()
+        self._connected, self._wanted = asyncio.Event(), asyncio.Event()
 
     def send(self, command: bytes) -> None:
         self._outgoing.append(command)
         self._wanted.set()
 
     async def run(self) -> None:
+        """Return at any fault, since a new connection is the cure for all of them."""
+        tasks = [asyncio.create_task(each) for each in (self._write(), self._read(), self.broken.wait())]
         try:
-            async with asyncio.timeout(self._patience + 5):
-                await self._connection.connect()  # type: ignore[no-untyped-call]
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._read())
-                tasks.create_task(self._write())
-        except* (exceptions.RedisError, OSError):
-            pass
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
+            for task in tasks:
+                task.cancel()
+            outcomes = await asyncio.gather(*tasks, return_exceptions=True)
             await self._connection.disconnect(nowait=True)
+        log.debug("pub/sub was interrupted", extra={"error": repr(outcomes)})
 
     async def _write(self) -> None:
-        while not self.broken and self._connection.is_connected:
+        await self._connection.connect()  # type: ignore[no-untyped-call]
+        self._connected.set()
+        while self._connection.is_connected:  # else sending would connect again, without the subscriptions
             self._wanted.clear()
             if commands := b"".join(self._outgoing):
                 self._outgoing.clear()
                 await self._connection.send_packed_command(commands, check_health=False)
             await self._wanted.wait()
-        raise exceptions.ConnectionError("given up")
 
     async def _read(self) -> None:
+        await self._connected.wait()
         while True:
             push = await self._connection.read_response()
             self.silent_checks = 0

@@ -1,7 +1,7 @@
 """One connection that any number of tasks share."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from hiredis import pack_command
@@ -11,10 +11,25 @@ from redis.asyncio.connection import Connection
 _MAX_PATIENCE = 60
 _MAX_BATCH_BYTES = 1 << 20
 
+_Batch = list[tuple[bytes, asyncio.Future[Any]]]
+
 
 def pack(*words: str | bytes | float) -> bytes:
     command: bytes = pack_command(words)  # type: ignore[arg-type]
     return command
+
+
+async def within(seconds: float, answer: Awaitable[Any]) -> Any:
+    """For a caller who cannot wait as long as a stalled link does."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await answer
+    except TimeoutError:
+        raise NoAnswer(f"no answer within {seconds:.3g} s") from None
+
+
+class NoAnswer(exceptions.ConnectionError):
+    """The socket is half-open, or the server or this process is only slow."""
 
 
 class NotReplicated(exceptions.ConnectionError):
@@ -35,9 +50,11 @@ class Link:
         self.barrier = b""
         """A write for WAIT to wait for: it covers only its own connection, and a repeated script writes nothing."""
         self._loop = asyncio.get_running_loop()
-        self._queue: list[tuple[bytes, asyncio.Future[Any]]] = []
+        self._queue: _Batch = []
         self._wanted = asyncio.Event()
         self._task = asyncio.create_task(self._serve())
+        self.stalled = False
+        """The last batch got no answer, so the next may be waited for much longer."""
 
     def call(self, command: bytes) -> asyncio.Future[Any]:
         future = self._loop.create_future()
@@ -45,36 +62,45 @@ class Link:
         self._wanted.set()
         return future
 
-    async def close(self) -> None:
+    def abandon(self) -> None:
+        """Fail every call that has not been answered, and hang up."""
         self._task.cancel()
-        await asyncio.wait([self._task])
         _fail(self._queue, exceptions.ConnectionError("the connection was closed"))
-        await self._connection.disconnect(nowait=True)
+
+    async def close(self) -> None:
+        self.abandon()
+        await asyncio.wait([self._task])
 
     async def _serve(self) -> None:
-        while True:
-            await self._wanted.wait()
-            batch = self._next_batch()
-            try:
-                async with asyncio.timeout(self._patience):
-                    replies = await self._exchange([command for command, _ in batch])
-            except asyncio.CancelledError:
-                _fail(batch, exceptions.ConnectionError("the connection was closed"))
-                raise
-            except Exception as error:
-                if isinstance(error, TimeoutError):  # half-open, or only slow: allow more next time
-                    error = exceptions.ConnectionError(f"no answer within {self._patience:g} s")
-                    self._patience = min(2 * self._patience, _MAX_PATIENCE)
-                await self._connection.disconnect(nowait=True)
-                _fail(batch, error)
-                continue
-            self._patience = self._least_patience
-            for (_, future), reply in zip(batch, replies, strict=True):
-                if not future.done():
-                    (future.set_exception if isinstance(reply, Exception) else future.set_result)(reply)
-            batch, replies = [], []  # they may be large, and the link idle for long
+        batch: _Batch = []
+        try:
+            while not self._task.cancelling():  # redis-py can turn a cancellation into an error
+                await self._wanted.wait()
+                batch = self._next_batch()
+                try:
+                    async with asyncio.timeout(self._patience):
+                        replies = await self._exchange([command for command, _ in batch])
+                except Exception as error:
+                    await self._connection.disconnect(nowait=True)
+                    _fail(batch, self._explain(error))
+                    continue
+                self._patience, self.stalled = self._least_patience, False
+                for (_, future), reply in zip(batch, replies, strict=True):
+                    if not future.done():
+                        (future.set_exception if isinstance(reply, Exception) else future.set_result)(reply)
+                batch, replies = [], []  # they may be large, and the link idle for long
+        finally:
+            _fail(batch, exceptions.ConnectionError("the connection was closed"))
+            await self._connection.disconnect(nowait=True)
 
-    def _next_batch(self) -> list[tuple[bytes, asyncio.Future[Any]]]:
+    def _explain(self, error: Exception) -> exceptions.RedisError:
+        if isinstance(error, TimeoutError):  # allow more next time
+            error = NoAnswer(f"no answer within {self._patience:g} s")
+            self._patience, self.stalled = min(2 * self._patience, _MAX_PATIENCE), True
+        # uvloop, for one, raises RuntimeError on writing to a socket that was reset.
+        return error if isinstance(error, exceptions.RedisError) else exceptions.ConnectionError(repr(error))
+
+    def _next_batch(self) -> _Batch:
         size = 0
         for count, (command, _) in enumerate(self._queue):
             if size > _MAX_BATCH_BYTES:
@@ -99,15 +125,18 @@ class Link:
                 replies.append(error.with_traceback(None))
         if self._replicas:
             confirmed, written = replies.pop(), replies.pop()
-            for reply in (written, confirmed):
-                if isinstance(reply, Exception):
-                    raise reply
+            if isinstance(written, Exception):
+                raise written
+            if isinstance(confirmed, exceptions.NoPermissionError):
+                raise confirmed
+            if isinstance(confirmed, Exception):  # it has just been demoted
+                raise NotReplicated(str(confirmed))
             if confirmed < self._replicas:
                 raise NotReplicated(f"{confirmed} of {self._replicas} replicas confirmed the write")
         return replies
 
 
-def _fail(batch: list[tuple[bytes, asyncio.Future[Any]]], error: Exception) -> None:
+def _fail(batch: _Batch, error: Exception) -> None:
     for _, future in batch:
         if not future.done():
             future.set_exception(error)

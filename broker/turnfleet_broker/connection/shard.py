@@ -10,7 +10,7 @@ from redis import exceptions
 from redis.crc import key_slot
 
 from turnfleet_broker.connection.hints import Hints, Listener
-from turnfleet_broker.connection.link import pack
+from turnfleet_broker.connection.link import pack, within
 from turnfleet_broker.connection.scripts import Scripts
 from turnfleet_broker.connection.topology import Topology
 from turnfleet_broker.errors import ConfigError, Unavailable
@@ -28,7 +28,19 @@ _PASSING = (
     exceptions.ClusterDownError,
     exceptions.OutOfMemoryError,
 )
-_PASSING_CODES = ("BUSY", "MISCONF", "NOREPLICAS", "UNBLOCKED")
+# What redis-py has no class for; before version 6, that includes Cluster's errors.
+_PASSING_CODES = (
+    *("BUSY ", "MISCONF ", "NOREPLICAS ", "UNBLOCKED "),
+    *("MOVED ", "ASK ", "TRYAGAIN ", "CLUSTERDOWN ", "MASTERDOWN "),
+)
+_DENIED_IN_SCRIPT = ("The user executing the script", "ACL failure in script")
+
+# A script, since a plain write would be refused when memory is full.
+_BARRIER = b"redis.call('DEL', KEYS[1]) return redis.call('HINCRBY', KEYS[1] .. 'meta', 'barriers', 1)"
+
+
+def is_passing(error: Exception) -> bool:
+    return isinstance(error, _PASSING) or str(error).startswith(_PASSING_CODES)
 
 
 class Shard:
@@ -37,7 +49,7 @@ class Shard:
         self._slot = key_slot(self._prefix)
         self._topology, self._scripts, self._hints, self._replicas = topology, scripts, hints, replicas
         self._channels = f"{prefix}{topology.url.db}:"
-        self._barrier = pack(b"HINCRBY", self._prefix + b"meta", b"barriers", 1)
+        self._barrier = pack(b"EVAL", _BARRIER, 1, self._prefix)
         self._failing = False
 
     async def run(self, name: str, *args: Argument, durable: bool = False, timeout: float | None = None) -> Any:
@@ -52,13 +64,17 @@ class Shard:
             link = self._topology.link(self._topology.primary(self._slot), replicas)
             link.barrier = self._barrier
             try:
-                answer = await link.call(command)
+                if link.stalled and timeout is not None:  # else the link's own deadline is near enough
+                    left = started + timeout - time.monotonic()
+                    answer = await within(max(left, self._topology.patience), link.call(command))
+                else:
+                    answer = await link.call(command)
             except exceptions.NoScriptError:
                 command = pack(b"EVAL", script.source, 1, self._prefix, *args)
-            except exceptions.NoPermissionError as error:
-                raise ConfigError(f"the Redis user lacks a permission: {error}") from None
             except exceptions.RedisError as error:
-                if not isinstance(error, _PASSING) and not str(error).startswith(_PASSING_CODES):
+                if isinstance(error, exceptions.NoPermissionError) or str(error).startswith(_DENIED_IN_SCRIPT):
+                    raise ConfigError(f"the Redis user lacks a permission: {error}") from None
+                if not is_passing(error):
                     raise
                 if timeout is not None and time.monotonic() - started >= timeout:
                     raise Unavailable(f"Redis at {self._topology.url} is unavailable: {error}") from None

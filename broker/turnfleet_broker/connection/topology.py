@@ -9,8 +9,10 @@ from functools import partial
 
 from redis import exceptions
 
+from turnfleet_broker.connection.layout import Layout, ask_cluster, ask_sentinels
 from turnfleet_broker.connection.link import Link, pack
 from turnfleet_broker.connection.url import Address, RedisUrl
+from turnfleet_broker.errors import ConfigError, TurnfleetError
 
 _LEAST_REFRESH_SECONDS = 0.05
 
@@ -21,36 +23,41 @@ class Topology:
         self.patience = patience
         self.cluster = False
         self.changes = 0
-        self._first_slots = [0]
-        self._primaries = [url.seeds[0]]
+        """How often a slot that we use has changed servers. Resharding moves thousands of others."""
+        self._layout = Layout([0], [url.seeds[0]], [])
+        self._in_use: dict[int, Address] = {}
         self._nodes = deque(url.seeds)
         self._links: dict[tuple[Address, int], Link] = {}
         self._refreshing = asyncio.Lock()
         self._refreshed_at = 0.0
+        self._closed = False
 
     def primary(self, slot: int) -> Address:
-        return self._primaries[bisect.bisect(self._first_slots, slot) - 1]
+        if (address := self._in_use.get(slot)) is None:
+            first_slots, primaries, _ = self._layout
+            address = self._in_use[slot] = primaries[bisect.bisect(first_slots, slot) - 1]
+        return address
 
     def link(self, address: Address, replicas: int = 0) -> Link:
         if (link := self._links.get((address, replicas))) is None:
+            if self._closed:  # or a call that was under way would connect again, and never hang up
+                raise TurnfleetError("the client was closed")
             link = self._links[address, replicas] = Link(partial(self.url.connection, address), self.patience, replicas)
         return link
 
     async def discover(self) -> list[dict[str, str]]:
         """Find the primaries for the first time, and return what each says of itself."""
-        if self.url.service:
-            await self._ask_sentinels()
-        else:
-            for _ in range(len(self._nodes) - 1):
-                with contextlib.suppress(exceptions.ConnectionError, exceptions.TimeoutError):
-                    await self._info(self._nodes[0])
-                    break
-                self._nodes.rotate(-1)
-            self._primaries = [self._nodes[0]]
-            self.cluster = (await self._info(self._nodes[0])).get("cluster_enabled") == "1"
-            if self.cluster:
-                await self._ask_cluster()
-        return [await self._info(address) for address in set(self._primaries)]
+        if not self.url.service:
+            info = await self._first_answer()
+            self.cluster = info.get("cluster_enabled") == "1"
+            if "sentinel_masters" in info:
+                raise ConfigError(f"{self.url} is a sentinel; use redis+sentinel://{self.url}/NAME")
+            if not self.cluster:
+                if len(self.url.seeds) > 1:
+                    raise ConfigError(f"{self.url} is not a Cluster, so the URL must name one host")
+                return [info]
+        await self._look()
+        return [await self._info(address) for address in set(self._layout.primaries)]
 
     async def refresh(self) -> None:
         """Look again. Many callers share one look, and a failed one leaves things as they were."""
@@ -60,13 +67,22 @@ class Topology:
         async with self._refreshing:
             if self._refreshed_at > asked_at - _LEAST_REFRESH_SECONDS:
                 return
+            self._nodes.rotate(-1)  # another node each time, as one may be down or cut off
             with contextlib.suppress(exceptions.RedisError):
-                await (self._ask_cluster() if self.cluster else self._ask_sentinels())
+                await self._look()
             self._refreshed_at = time.monotonic()
 
     async def close(self) -> None:
-        while self._links:
-            await self._links.popitem()[1].close()
+        self._closed = True
+        links, self._links = self._links.values(), {}
+        await asyncio.gather(*(link.close() for link in links))
+
+    async def _first_answer(self) -> dict[str, str]:
+        for _ in range(len(self._nodes) - 1):
+            with contextlib.suppress(exceptions.ConnectionError, exceptions.TimeoutError):
+                return await self._info(self._nodes[0])
+            self._nodes.rotate(-1)
+        return await self._info(self._nodes[0])
 
     async def _info(self, address: Address) -> dict[str, str]:
         try:
@@ -75,35 +91,25 @@ class Topology:
             if "unknown command" not in str(error):  # the in-memory server has no INFO
                 raise
             return {}
-        return dict(line.partition(":")[::2] for line in text.decode().splitlines())
+        return dict(line.partition(":")[::2] for line in text.decode(errors="replace").splitlines())
 
-    async def _ask_sentinels(self) -> None:
-        async def ask(address: Address) -> tuple[int, Address]:
-            link = self.link(address)
-            state = await link.call(pack("SENTINEL", "MASTER", self.url.service))
-            host, port = await link.call(pack("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.url.service))
-            return int(state[state.index(b"config-epoch") + 1]), (host.decode(), int(port))
+    async def _look(self) -> None:
+        if self.cluster:
+            node = self._nodes[0]
+            self._adopt(await ask_cluster(self.link(node), node[0], self.patience))
+        else:
+            self._adopt(await ask_sentinels(list(map(self.link, self.url.seeds)), self.url.service, self.patience))
 
-        # A sentinel that was cut off still names the old primary, but under an older epoch.
-        answers = await asyncio.gather(*map(ask, self.url.seeds), return_exceptions=True)
-        if not (known := [answer for answer in answers if not isinstance(answer, BaseException)]):
-            raise exceptions.ConnectionError(f"no sentinel knows {self.url.service!r}: {answers[0]}")
-        await self._adopt([0], [max(known)[1]], self.url.seeds)
+    def _adopt(self, layout: Layout) -> None:
+        if layout == self._layout:
+            return
+        demoted = set(self._layout.primaries) - set(layout.primaries)
+        before, self._in_use, self._layout = self._in_use, {}, layout
+        self.changes += before != {slot: self.primary(slot) for slot in before}
 
-    async def _ask_cluster(self) -> None:
-        asked = self._nodes[0]
-        self._nodes.rotate(-1)  # another node next time, as this one may be down or cut off
-        ranges = sorted(await self.link(asked).call(pack("CLUSTER", "SLOTS")), key=lambda each: each[0])
-        if not ranges:
-            raise exceptions.ConnectionError("the cluster serves no slots")
-        nodes = [[((node[0] or asked[0].encode()).decode(), node[1]) for node in each[2:]] for each in ranges]
-        known = {*self.url.seeds, *(node for shard in nodes for node in shard)}
-        self._nodes = deque([node for node in self._nodes if node in known] + list(known - set(self._nodes)))
-        await self._adopt([each[0] for each in ranges], [shard[0] for shard in nodes], list(known))
-
-    async def _adopt(self, first_slots: list[int], primaries: list[Address], others: list[Address]) -> None:
-        if (first_slots, primaries) != (self._first_slots, self._primaries):
-            self._first_slots, self._primaries = first_slots, primaries
-            self.changes += 1
-            for unused in [self._links.pop(key) for key in list(self._links) if key[0] not in primaries + others]:
-                await unused.close()
+        known = dict.fromkeys([*self.url.seeds, *layout.informants])
+        self._nodes = deque(node for node in dict.fromkeys([*self._nodes, *known]) if node in known)
+        for key in list(self._links):
+            # A demoted primary may be hanging, with calls that its successor can answer.
+            if key[0] in demoted or not (key[0] in known or key[0] in layout.primaries):
+                self._links.pop(key).abandon()

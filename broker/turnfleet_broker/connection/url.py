@@ -1,11 +1,13 @@
 """Redis URLs: redis-py's own, with several hosts allowed, and `redis+sentinel://hosts/NAME[/DB]`."""
 
+import re
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from redis.asyncio.connection import Connection, parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
+from redis.exceptions import RedisError
 
 from turnfleet_broker.errors import ConfigError
 
@@ -20,7 +22,7 @@ class RedisUrl:
         try:
             self._parse(url)
             self.connection(self.seeds[0])
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, RedisError):
             # The parser's own message may quote the password.
             raise ConfigError(
                 "the Redis URL is not valid: expected redis://[user:password@]host[:port][/db], rediss://..., "
@@ -31,8 +33,8 @@ class RedisUrl:
         scheme, _, rest = url.strip().partition("://")
         scheme, sentinel, _ = scheme.lower().partition("+sentinel")
         parts = urlsplit(f"//{rest}".replace("[", "%5B").replace("]", "%5D"))
-        if "@" in parts.path + parts.query + parts.fragment and scheme != "unix" and "@" not in parts.netloc:
-            raise ValueError  # an unencoded password, whose start would pass for the host
+        if "@" in parts.path + parts.query + parts.fragment and scheme != "unix":
+            raise ValueError  # an unencoded password, part of which would pass for the host
         credentials, at, hosts = parts.netloc.rpartition("@")
         path, self.service = parts.path, ""
         if sentinel:
@@ -40,11 +42,15 @@ class RedisUrl:
             self.service, path = unquote(name), f"/{path}"
             if not name:
                 raise ValueError
+        if scheme != "unix" and not re.fullmatch(r"/?\d*/?", path):
+            raise ValueError  # redis-py would take it for database 0
         each = [
             dict(parse_url(f"{scheme}://{credentials}{at}{unquote(host)}{path}?{parts.query}"))
             for host in hosts.split(",")
         ]
         self._options: dict[str, Any] = each[0]
+        if scheme == "rediss" and "ssl_cert_reqs" not in self._options:
+            self._options.setdefault("ssl_check_hostname", True)  # the default only from redis-py 6
         self._sentinel_login = {name: self._options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
         self.db = int(str(self._options.get("db", 0)))
         port = 26379 if sentinel else 6379

@@ -163,12 +163,17 @@ class TlsServer(Server):
     def url(self):
         return f"rediss://{self.address}?ssl_ca_certs={quote(str(self.folder / 'ca.pem'))}"
 
+    def certify_as(self, name):
+        """Show new connections a certificate for another host."""
+        self._authority.issue_cert(name).private_key_and_cert_chain_pem.write_to_path(self.folder / f"{name}.pem")
+        self.client.config_set("tls-cert-file", f"{name}.pem", "tls-key-file", f"{name}.pem")
+
     def _open(self):
         import trustme  # slow to import, and few tests need it
 
-        authority = trustme.CA()
-        authority.cert_pem.write_to_path(self.folder / "ca.pem")
-        authority.issue_cert(LOOPBACK).private_key_and_cert_chain_pem.write_to_path(self.folder / "server.pem")
+        self._authority = trustme.CA()
+        self._authority.cert_pem.write_to_path(self.folder / "ca.pem")
+        self._authority.issue_cert(LOOPBACK).private_key_and_cert_chain_pem.write_to_path(self.folder / "server.pem")
         self._config += "\ntls-cert-file server.pem\ntls-key-file server.pem\ntls-auth-clients no\n"
         super()._open()
 
