@@ -1,5 +1,6 @@
 """A reader's place in a conversation, and the events that move it on."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -14,8 +15,12 @@ from turnfleet_broker.transcript import INTERRUPTED, read_blocks
 
 _decode = msgspec.json.decode
 
+_COUNT, _NAME = "[0-9]{1,15}", "[A-Za-z0-9_-]{0,64}"
+_ENTRY = f"{_COUNT}-{_COUNT}"
+_AS_TEXT = re.compile(r"\.".join((_ENTRY, _COUNT, _ENTRY, _NAME, _NAME, _COUNT, _COUNT)))
 
-class Cursor(Struct, array_like=True):
+
+class Cursor(Struct):
     """As text, this is an event's id. It holds all that a reader needs to go on from the middle of a reply."""
 
     tail: str = START
@@ -36,13 +41,10 @@ class Cursor(Struct, array_like=True):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        try:
-            cursor = msgspec.convert(text.split("."), cls, strict=False)
-            if len(text) < 200 and cursor.number >= 0 and all(map(_is_entry_id, (cursor.tail, cursor.anchor))):
-                return cursor
-        except (AttributeError, msgspec.ValidationError):
-            pass
-        raise InvalidRequest(f"{text!r:.80} is neither an event's id nor a cursor")
+        if not isinstance(text, str) or not _AS_TEXT.fullmatch(text):
+            raise InvalidRequest(f"{text!r:.80} is neither an event's id nor a cursor")
+        tail, number, anchor, turn, attempt, shown, thought = text.split(".")
+        return cls(tail, int(number), anchor, turn, attempt, int(shown), int(thought))
 
     def __str__(self) -> str:
         return f"{self.tail}.{self.number}.{self.anchor}.{self.turn}.{self.attempt}.{self.text}.{self.thinking}"
@@ -140,8 +142,3 @@ def message_of(turn: str, record: records.TurnStarted | records.Replied) -> Mess
     if isinstance(record, records.TurnStarted):
         return Message(turn, "user", _decode(record.content))
     return Message(turn, "assistant", _decode(record.content), record.stop_reason == INTERRUPTED)
-
-
-def _is_entry_id(text: str) -> bool:
-    parts = text.split("-")
-    return len(parts) == 2 and all(part.isascii() and part.isdigit() and len(part) < 16 for part in parts)

@@ -29,7 +29,9 @@ class PageBuilder:
         self._limit = limit
         self._messages: list[Message] = []
         self._size = 0
-        self._streaming = False
+        self._streaming = bool(start.attempt)
+        self._discarded = ""
+        """The last attempt that was abandoned. Its open calls end after it, and answer no message."""
         self._results: list[records.CallEnded] = []
         self._full = False
 
@@ -49,8 +51,8 @@ class PageBuilder:
                 self._streaming = False
                 self._add(record)
             case records.StepAbandoned():
-                self._streaming, self._results = False, []
-            case records.CallEnded():
+                self._streaming, self._results, self._discarded = False, [], record.attempt
+            case records.CallEnded() if not record.call.startswith(f"{self._discarded}."):
                 self._results.append(record)
                 self._size += len(record.content)
             case records.TurnEnded(turn=self._turn):
