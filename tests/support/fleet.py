@@ -2,9 +2,11 @@
 
 import asyncio
 import inspect
+from collections import defaultdict
 from contextlib import aclosing
 
-from turnfleet import Agent, App
+from turnfleet import Agent, App, ToolContext, ToolError, tool
+from turnfleet.testing import Call
 from turnfleet_broker.keys import conversation_key
 from turnfleet_broker.records import START, decode_entries
 
@@ -59,3 +61,68 @@ async def log_of(running, conversation="c", kind=object):
             records += [entry.record] * isinstance(entry.record, kind)
         if verdict == b"all":
             return records
+
+
+async def take_until(events, last):
+    """The events up to and including the first that `last` holds for."""
+    taken = []
+    async with aclosing(events):
+        async for event in events:
+            taken.append(event)
+            if last(event):
+                return taken
+    raise AssertionError(f"the events ended too soon: {taken}")
+
+
+def without_breakpoints(value):
+    """Cache breakpoints move from request to request, and are no part of the prefix."""
+    if isinstance(value, dict):
+        return {name: without_breakpoints(item) for name, item in value.items() if name != "cache_control"}
+    return [*map(without_breakpoints, value)] if isinstance(value, list) else value
+
+
+def outcomes(events):
+    """How each call ended, by the label that `call` gave it."""
+    ended = (event for event in events if event.type == "tool_result" and not event.late)
+    return {event.tool_use_id.removeprefix("toolu_"): event.outcome for event in ended}
+
+
+def call(name, label, **behaviour):
+    """A call to a tool of a `Workbench`."""
+    return Call(name, {"label": label, **behaviour}, id=f"toolu_{label}")
+
+
+class Workbench:
+    """Makes tools that keep a trace: "+a" when the call labelled a starts, "-a" when it ends, "!a" if interrupted."""
+
+    def __init__(self):
+        self.trace = []
+        self.contexts = defaultdict(list)
+        self._released = defaultdict(asyncio.Event)
+
+    def tool(self, name, **options):
+        async def run(ctx: ToolContext, label: str, held: bool = False, fails: bool = False) -> str:
+            self.trace.append(f"+{label}")
+            self.contexts[label].append(ctx)
+            try:
+                if held:
+                    await self._released[label].wait()
+            except asyncio.CancelledError:
+                self.trace.append(f"!{label}")
+                raise
+            self.trace.append(f"-{label}")
+            if fails:
+                raise ToolError(f"{label} failed")
+            return f"{label} done"
+
+        return tool(run, name=name, **options)
+
+    def app(self, *more_tools, **options):
+        return app(self.tool("read", read_only=True), self.tool("write"), *more_tools, **options)
+
+    def release(self, *labels):
+        for label in labels:
+            self._released[label].set()
+
+    async def reached(self, *marks):
+        await until(lambda: set(marks) <= set(self.trace))
