@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import logging
 import secrets
 import shutil
 import sys
@@ -35,7 +34,6 @@ def main():
     options, began = parse_options(), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="turnfleet-chaos-"))
     print(f"seed {options.seed}, sabotage: {options.sabotage or 'none'}, logs in {folder}", flush=True)
-    logging.basicConfig(filename=folder / "callers.txt", format="%(created).3f %(levelname)s %(name)s: %(message)s")
     strikes = plan.make(options.seed, options.turns, options.faults, faults.TRACKS)
     evidence = asyncio.run(run(strikes, folder, options.sabotage))
     violations = checks.violations(evidence)

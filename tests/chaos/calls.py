@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tests.chaos.evidence import SeenTurn
-from tests.chaos.plan import READS
+from tests.chaos.evidence import TOOL_WORKERS, SeenTurn
+from tests.chaos.plan import READS, REPEATABLE
 
 
 @dataclass
@@ -26,6 +26,11 @@ class StoredCall:
     @property
     def is_write(self):
         return self.tool not in READS
+
+    @property
+    def may_be_lost(self):
+        """Any other call that loses its worker runs again."""
+        return self.tool not in REPEATABLE or self.tool == "kill_tool_worker"
 
     @property
     def outcome(self):
@@ -58,7 +63,7 @@ def cause_of_unknown(call, evidence):
     if call.turn.cancelled and "cancelled" in report.content and call.tool != "commit":  # which is let finish
         return "cancel"
     # Without a line, a worker was lost between taking the call and beginning it, and it could be either.
-    workers = {line.worker for line in call.lines} or {"tools-0", "tools-1"}
+    workers = {line.worker for line in call.lines} or TOOL_WORKERS
     since = call.lines[0].at if call.lines else evidence.requests[call.step][0]
     until = call.turn.heard_at.get(report.call_id, math.inf)
     struck = (each for each in evidence.incidents if workers & {*each.silenced} and each.overlaps(since, until))

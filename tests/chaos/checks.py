@@ -4,8 +4,10 @@ import itertools
 from collections import defaultdict
 
 from tests.chaos.calls import by_op, cause_of_unknown, stored_calls
-from tests.chaos.evidence import IN_FLIGHT_SECONDS
-from tests.chaos.plan import REPEATABLE
+from tests.chaos.evidence import COORDINATORS, IN_FLIGHT_SECONDS
+from tests.chaos.plan import POISONS, REPEATABLE
+
+MOST_DEATHS_PER_POISON = 8  # the fleet stops at five, but a failover may make it lose count
 
 CHECKS = []
 
@@ -139,24 +141,30 @@ def innocent_calls_succeed(evidence):
         calls = list(group)
         if calls[0].turn.cancelled or calls[0].turn.plan.calls("kill_coordinator"):
             continue
-        vetoed = halted = False
+        has_veto, halted = any(call.tool == "veto" for call in calls), False
         for call in calls:
-            if call.tool == "veto":
-                vetoed = True
-            if vetoed or halted:
-                if call.is_write and call.outcome != "not_run":
+            if not call.reports or (has_veto and not call.is_write):
+                pass  # such a read may end in any way, depending on when the abort met it
+            elif halted and call.is_write:
+                if call.outcome != "not_run":
                     yield f"{call} should have been held back, and is {call.outcome}"
-                continue
-            aborted = not call.is_write and any(each.tool == "veto" for each in calls)
-            halted = call.outcome == "unknown" and (call.tool not in REPEATABLE or call.tool == "kill_tool_worker")
-            if call.reports and not (call.outcome == "ok" or aborted or halted):
+            elif call.outcome != "ok" and not (call.outcome == "unknown" and call.may_be_lost):
                 yield f"{call} reported {call.reports[0].content!r}"
+            halted |= call.tool == "veto" or call.outcome == "unknown"
+
+
+@check
+def poison_is_set_aside_after_a_few_tries(evidence):
+    poisons = sum(turn.plan.calls(tool) for turn in evidence.turns.values() for tool in POISONS.values())
+    deaths = sum(incident.cause == "poison" for incident in evidence.incidents)
+    if deaths > MOST_DEATHS_PER_POISON * poisons:
+        yield f"{poisons} poisons killed {deaths} workers"
 
 
 @check
 def model_calls_repeat_only_after_a_loss(evidence):
     """So never for a drain, a blocked loop or a lost reply."""
-    losses = [each for each in evidence.incidents if each.rewinds or "coordinator" in " ".join(each.silenced)]
+    losses = [each for each in evidence.incidents if each.rewinds or COORDINATORS & {*each.silenced}]
     for step in (step for turn in evidence.turns.values() for step in turn.plan.steps):
         for earlier, later in itertools.pairwise(evidence.requests[step.id][bool(step.fault) :]):
             if not any(loss.overlaps(earlier, later) for loss in losses):

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from tests.chaos import plan
 from turnfleet import Result
 
+COORDINATORS = {"coordinator-0", "coordinator-1"}
+TOOL_WORKERS = {"tools-0", "tools-1"}
 IN_FLIGHT_SECONDS = 0.5  # a request may reach Redis, or the model, a little after its sender has died
 
 

@@ -48,6 +48,7 @@ async def block_loop(role, fleet, rng):
 
 
 async def roll_back(role, fleet, rng):
+    """One worker runs the old version for a while, as in a deploy."""
     worker = await fleet.busy_worker(role, rng)
     for app, seconds in (("old_app", LEASE_SECONDS), ("app", 0)):
         worker.app = app
@@ -57,7 +58,7 @@ async def roll_back(role, fleet, rng):
 
 
 async def poison(role, fleet, rng):
-    conversation = plan.poisoned(rng, "kill_coordinator" if role == "coordinator" else "kill_tool_worker")
+    conversation = plan.poisoned(rng, plan.POISONS[role])
     await until(fleet.load.start(conversation).done, f"the poison of {conversation.id} to be set aside", 120)
 
 

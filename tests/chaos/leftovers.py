@@ -1,6 +1,6 @@
 """What should be gone once the faults are over and every conversation has been deleted."""
 
-from tests.chaos.plan import PREFIX
+from tests.chaos.plan import LEASE_SECONDS, PREFIX
 
 READ = {
     b"string": ("GET",),
@@ -18,6 +18,7 @@ def find(fleet):
         yield f"{fleet.api.open_streams} model streams are still open"
     yield from _in_keys(client)
     yield from _in_streams(client, fleet)
+    _expire_half_open(client)
     for channel in client.pubsub_channels(f"*{PREFIX}*"):
         yield f"someone still subscribes to {channel.decode()}"
     for meta in client.keys("*}:meta"):
@@ -28,6 +29,13 @@ def find(fleet):
         for _, letter in client.xrange(dead):
             if letter.get(b"entry") not in fleet.corrupt_entries:
                 yield f"sound work went to the dead letters: {letter}"
+
+
+def _expire_half_open(client):
+    """The proxy keeps Redis's end open, so do what TCP keepalive would. A living subscriber pings every heartbeat."""
+    for subscriber in client.client_list("pubsub"):
+        if int(subscriber["idle"]) > LEASE_SECONDS and subscriber["user"] == "default":
+            client.client_kill_filter(_id=subscriber["id"])
 
 
 def _in_keys(client):

@@ -11,6 +11,7 @@ PREFIX = "talk-"  # of every conversation's id, so that any trace of one can be 
 
 READS = ("read", "veto")
 REPEATABLE = (*READS, "upsert", "kill_tool_worker")
+POISONS = {"coordinator": "kill_coordinator", "tools": "kill_tool_worker"}
 MODEL_FAULTS = ("overloaded", "server error", "error event", "cut", "reset")
 MODEL_FAULT_RATE = 0.02
 

@@ -4,12 +4,11 @@ import asyncio
 import random
 import time
 
-from tests.chaos import faults, ledger, leftovers
+from tests.chaos import faults, ledger, leftovers, logs
 from tests.chaos.evidence import Evidence
 from tests.chaos.fleet import Fleet
 from tests.chaos.plan import LEASE_SECONDS
 from tests.chaos.waiting import within
-from tests.chaos.workers import logged_errors
 
 RECOVERY_SECONDS = 30 * LEASE_SECONDS
 TIDYING_SECONDS = 8 * LEASE_SECONDS
@@ -20,6 +19,7 @@ CALM_SECONDS = {"coordinator": 0.5, "tools": 0.5, "redis": 1, "network": 8}
 
 async def run(strikes, folder, sabotaged):
     evidence = Evidence()
+    logs.capture_callers(folder)
     async with Fleet(folder, evidence, sabotaged) as fleet:
         try:
             async with asyncio.TaskGroup() as tracks:
@@ -37,7 +37,7 @@ async def run(strikes, folder, sabotaged):
 
         await within(TIDYING_SECONDS, tidy)
     evidence.rejected, evidence.ledger = fleet.api.rejected, ledger.read(fleet.ledger)
-    evidence.mishaps += logged_errors(folder)
+    evidence.mishaps += logs.errors(folder)
     return evidence
 
 

@@ -48,6 +48,7 @@ FLAWS = {
     checks.every_write_is_on_record_and_in_order: lambda r: r.seen.messages[0].content.pop(),
     checks.unknown_outcomes_map_to_faults: lambda r: report(r, "unknown"),
     checks.innocent_calls_succeed: lambda r: report(r, "error"),
+    checks.poison_is_set_aside_after_a_few_tries: lambda r: r.evidence.note("poison", ["tools-0"]),
     checks.model_calls_repeat_only_after_a_loss: lambda r: r.evidence.requests["c/0/0"].append(2),
     checks.the_api_rejects_nothing: lambda r: r.evidence.rejected.append("an unanswered call"),
     checks.nothing_crashes: lambda r: r.evidence.mishaps.append("exited with 1"),

@@ -1,13 +1,13 @@
 """One worker, which is started again whenever it ends, as an orchestrator would."""
 
 import asyncio
-import json
 import os
 import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+from tests.chaos.logs import consumer_in
 from tests.chaos.waiting import until
 from turnfleet_broker.embedded import ended_with_us
 
@@ -38,7 +38,7 @@ class Worker:
     @property
     def consumer(self):
         """Its name in Redis, or None while it is not up."""
-        return self._process and self._process.returncode is None and _consumer_in(self._log)
+        return self._process and self._process.returncode is None and consumer_in(self._log)
 
     async def wait_until_up(self):
         return await until(lambda: self.consumer, f"{self.name} to start")
@@ -59,7 +59,7 @@ class Worker:
             status = await self._run_once(self._folder / f"{self.name}.{start}.log")
             if status == POISONED:
                 self._evidence.note("poison", silenced=[self.name])
-            elif not _consumer_in(self._log):  # it may refuse to start while Redis is away
+            elif not consumer_in(self._log):  # it may refuse to start while Redis is away
                 await asyncio.sleep(0.2)
             elif status != self._expected_status:
                 self._evidence.mishaps.append(f"{self._log.name}: exited with {status}")
@@ -78,17 +78,3 @@ class Worker:
         finally:
             self.signal(signal.SIGKILL)
             await process.wait()
-
-
-def logged_errors(folder):
-    """Faults are to be expected, so none of them is a reason for an error or a traceback."""
-    for log in sorted(folder.glob("*.log")):
-        if _consumer_in(log):
-            for line in log.read_text().splitlines():
-                if '"level":"error"' in line or line.startswith("Traceback"):
-                    yield f"{log.name}: {line}"
-
-
-def _consumer_in(log):
-    started = (line for line in log.read_text().splitlines() if '"message":"started"' in line)
-    return next((json.loads(line)["worker"] for line in started), None)
