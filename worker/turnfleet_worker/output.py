@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -12,6 +13,10 @@ from turnfleet_tools.failures import presentable
 from turnfleet_tools.results import to_jsonable
 from turnfleet_tools.schema import InvalidInput, Shape, nodes
 
+if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
+
+_MORE_PROPERTIES = ("additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "then", "else", "$ref")
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*)```", re.DOTALL)
 
 
@@ -21,24 +26,14 @@ class Output:
         self._shape = None if isinstance(wanted, Mapping) else Shape(wanted)
         self.schema: dict[str, Any] = self._shape.schema if self._shape else dict(wanted)
         if not self._shape:
-            import jsonschema
-            import referencing
-
-            kind = jsonschema.validators.validator_for(self.schema)
-            try:
-                kind.check_schema(self.schema)
-            except jsonschema.SchemaError as error:
-                raise ConfigError(f"output is not a valid JSON schema: {error.message}") from None
-            if any(map(_refers_outside, nodes(self.schema))):
-                raise ConfigError("output's schema may refer only to its own parts")
-            self._validator = kind(self.schema, registry=referencing.Registry())
+            self._validator = _validator_for(self.schema)
 
     @cached_property
     def format(self) -> dict[str, Any] | None:
         """For the API to enforce. None if it could not without forbidding answers that the schema allows."""
         from anthropic import transform_schema
 
-        if any(map(_needs_freedom, nodes(self.schema))):
+        if any(map(_needs_freedom, nodes(self.schema))) or not _refers_plainly(self.schema):
             return None
         try:
             return {"type": "json_schema", "schema": transform_schema(self.schema)}
@@ -57,8 +52,12 @@ class Output:
         """The answer as plain JSON data, since callers do not have the app's types. Raises `InvalidInput`."""
         fenced = _FENCED.fullmatch(text.strip())
         raw = (fenced[1] if fenced else text).encode()
-        if self._shape:
-            return to_jsonable(self._shape.decode(raw))
+        try:
+            return to_jsonable(self._shape.decode(raw) if self._shape else self._validated(raw))
+        except RecursionError:
+            raise InvalidInput("It is nested too deeply") from None
+
+    def _validated(self, raw: bytes) -> Any:
         value = _ANYTHING.decode(raw)
         for error in self._validator.iter_errors(value):
             raise InvalidInput(presentable(f"{error.message[:500]} - at `{error.json_path}`"))
@@ -68,11 +67,47 @@ class Output:
 _ANYTHING = Shape(Any)
 
 
-def _refers_outside(node: dict[str, Any]) -> bool:
-    return isinstance(reference := node.get("$ref"), str) and not reference.startswith("#")
+def _validator_for(schema: dict[str, Any]) -> "Validator":
+    import jsonschema
+    from referencing import Registry, Resource
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    kind = jsonschema.validators.validator_for(schema)
+    try:
+        kind.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise ConfigError(f"output is not a valid JSON schema: {error.message}") from None
+    resolver = Registry().resolver_with_root(Resource.from_contents(schema, DRAFT202012))  # it fetches nothing
+    for reference in _references(schema):
+        try:
+            resolver.lookup(reference)
+        except Unresolvable:
+            raise ConfigError(f"output's schema may refer only to its own parts, not to {reference!r}") from None
+    return kind(schema, registry=Registry())
+
+
+def _references(schema: object) -> set[str]:
+    return {node["$ref"] for node in nodes(schema) if isinstance(node.get("$ref"), str)}
+
+
+def _refers_plainly(schema: dict[str, Any]) -> bool:
+    """Only `$defs` reach the API, and not every model takes recursion."""
+    graph = {f"#/$defs/{name}": _references(part) for name, part in schema.get("$defs", {}).items()}
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError:
+        return False
+    return _references(schema) <= graph.keys()
 
 
 def _needs_freedom(node: dict[str, Any]) -> bool:
-    """The API allows only named properties, and arrays of one kind."""
-    open_ended = not node.get("properties") or node.get("additionalProperties") or node.get("patternProperties")
-    return (node.get("type") == "object" and bool(open_ended)) or "prefixItems" in node
+    """The API allows only the properties that an object names itself, and arrays of one kind."""
+    if "prefixItems" in node or (isinstance(parts := node.get("allOf"), list) and len(parts) > 1):
+        return True
+    if "object" not in (kinds if isinstance(kinds := node.get("type"), list) else [kinds]):
+        return False
+    named = node.get("properties") or {}
+    return (
+        not named or any(map(node.get, _MORE_PROPERTIES)) or any(key not in named for key in node.get("required", ()))
+    )

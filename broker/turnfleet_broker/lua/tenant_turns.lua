@@ -1,4 +1,5 @@
 -- Grants to run, which expire. ARGV: tenant, its cap, for how many ms, 'take', 'renew' or 'free', claims.
+-- A renewal brings back a grant that has lapsed, since its turn is running all the same.
 -- Answers how many more may run, or -1 if the claim was refused.
 
 local running, cap = P .. 'running:' .. ARGV[1], tonumber(ARGV[2])
@@ -6,9 +7,7 @@ redis.call('ZREMRANGEBYSCORE', running, '-inf', NOW)
 for i = 5, #ARGV do
   if ARGV[4] == 'free' then
     redis.call('ZREM', running, ARGV[i])
-  elseif ARGV[4] == 'renew' then
-    redis.call('ZADD', running, 'XX', NOW + ARGV[3], ARGV[i])
-  elseif redis.call('ZSCORE', running, ARGV[i]) or redis.call('ZCARD', running) < cap then
+  elseif ARGV[4] == 'renew' or redis.call('ZSCORE', running, ARGV[i]) or redis.call('ZCARD', running) < cap then
     redis.call('ZADD', running, NOW + ARGV[3], ARGV[i])
   else
     return -1

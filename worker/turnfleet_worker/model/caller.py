@@ -55,7 +55,7 @@ class Caller:
             except TimeoutError:
                 raise ModelError(Cause.STALLED, f"the reply took more than {seconds:g} s") from None
             outcome = "ok"
-            self._holds.worked(request.model)
+            self._holds.worked(request.model, began)
         except ModelError as error:
             outcome = error.cause
             if error.cause in CREDENTIALS and await self._holds.struck(request, error):

@@ -17,6 +17,7 @@ from turnfleet_worker.model.sse import Event
 _decode = msgspec.json.decode
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _STREAMED = ("text", "thinking")
+_CHARACTERS_PER_TOKEN = 4
 
 
 class _Part:
@@ -56,19 +57,27 @@ class Draft:
         """These two are filled in when the call has ended."""
         self.stop_reason = ""
         self.stop_details: Any = None
-        self.raw_usage: dict[str, Any] = {}
+        self._reported: dict[str, Any] = {}
         self._attempt, self._used_ids = attempt, used_ids
         self._parts: list[_Part] = []
         self._by_index: dict[int, _Part] = {}
         self._calls: list[_Part] = []
         self._announced = 0
-        self._showing = 0
+        self._showing: list[_Part] = []
         self._offsets = {"text": 0, "thinking": 0}
         self.has_deltas = False
 
     @property
     def has_content(self) -> bool:
         return bool(self._parts)
+
+    @property
+    def raw_usage(self) -> dict[str, Any]:
+        """The API counts output only at the end, but bills it all the same if the reply breaks off."""
+        if self.stop_reason or not self._parts:
+            return self._reported
+        streamed = sum(len(piece) for part in self._parts for piece in part.pieces) // _CHARACTERS_PER_TOKEN
+        return self._reported | {"output_tokens": max(streamed, self._reported.get("output_tokens", 0))}
 
     @property
     def explanation(self) -> str:
@@ -95,7 +104,7 @@ class Draft:
                         part.pieces.append(text)
                         self.has_deltas = True
                     elif delta.type == "input_json_delta":
-                        part.pieces.append(delta.partial_json)
+                        part.pieces.append(delta.partial_json or "")
                     elif delta.type not in ("text_delta", "thinking_delta"):
                         _merge(part.block, _decode(line)["delta"])
             elif event.type == "content_block_start":
@@ -118,12 +127,15 @@ class Draft:
     def take_deltas(self) -> list[bytes]:
         """The text and thinking that listeners have not been sent."""
         deltas, self.has_deltas = [], False
-        for position in range(self._showing, len(self._parts)):
-            part = self._parts[position]
-            if part.kind in _STREAMED and (text := "".join(part.pieces[part.shown :])):
+        growing: set[str] = set()  # listeners can only append, so a block waits for the one of its kind before it
+        for part in self._showing:
+            if part.kind not in growing and (text := "".join(part.pieces[part.shown :])):
                 deltas.append(encode(Delta(self._attempt, self._offsets[part.kind], text, part.kind == "thinking")))
                 self._offsets[part.kind] += len(text)
-                part.shown, self._showing = len(part.pieces), position
+                part.shown = len(part.pieces)
+            if not part.closed:
+                growing.add(part.kind)
+        self._showing = [part for part in self._showing if part.kind in growing]
         return deltas
 
     def take_uses(self) -> list[Block]:
@@ -155,10 +167,14 @@ class Draft:
         return Replied(self._attempt, Raw(content), stop_reason, self.usage, self.cost_usd, broken, apart)
 
     def _begin(self, index: int, block: dict[str, Any]) -> None:
+        if (earlier := self._by_index.get(index)) and earlier.kind == "text":  # Ollama may start an index twice
+            earlier.close()
         part = self._by_index[index] = _Part(block)
         self._parts.append(part)
         self.has_deltas |= bool(part.pieces)
-        if part.kind == "tool_use":
+        if part.kind in _STREAMED:
+            self._showing.append(part)
+        elif part.kind == "tool_use":
             # Some servers repeat ids, or give none, and would then refuse their own reply.
             use_id = block.get("id")
             if not use_id or use_id in self._used_ids or any(call.block["id"] == use_id for call in self._calls):
@@ -168,7 +184,7 @@ class Draft:
 
     def _add_usage(self, usage: dict[str, Any] | None) -> None:
         """Later figures are totals so far, so they replace the earlier."""
-        self.raw_usage |= {name: value for name, value in (usage or {}).items() if value is not None}
+        self._reported |= {name: value for name, value in (usage or {}).items() if value is not None}
 
 
 def _merge(block: dict[str, Any], delta: dict[str, Any]) -> None:

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import math
+import time
 from collections import Counter
 
 from turnfleet_broker.runtime.accounts import Accounts
@@ -23,6 +25,7 @@ class Holds:
     def __init__(self, api: Api, accounts: Accounts) -> None:
         self._api, self._accounts = api, accounts
         self._streaks: Counter[str] = Counter()
+        self._struck_at: dict[str, float] = {}
         self._held: dict[str, tuple[str, Request]] = {}
         self._working: set[str] = set()
         self._news: asyncio.Queue[str] = asyncio.Queue()
@@ -31,8 +34,9 @@ class Holds:
         """Why the model's turns wait; empty if they do not."""
         return self._held[model][0] if model in self._held else ""
 
-    def worked(self, model: str) -> None:
-        if model not in self._working:
+    def worked(self, model: str, began: float = math.inf) -> None:
+        """A reply that began before the last fault, on the monotonic clock, says nothing of the key as it is now."""
+        if model not in self._working and began > self._struck_at.get(model, -math.inf):
             self._working.add(model)
             self._streaks.pop(model, None)
             self._news.put_nowait(model)
@@ -41,6 +45,7 @@ class Holds:
         """Count a fault, and say whether its turn is to wait. If the model has never worked, the set-up is wrong."""
         model = request.model
         self._working.discard(model)
+        self._struck_at[model] = time.monotonic()
         self._streaks[model] += 1
         streak = self._streaks[model]
         if model not in self._held:
@@ -64,6 +69,8 @@ class Holds:
                     self.worked(model)
                     metrics.HELD.labels(model).set(0)
                     log.warning("the model works again", extra={"model": model})
+                else:  # else the count would expire, and each coordinator that starts would fail some turns
+                    await self._accounts.strike(model)
 
     async def _answers(self, request: Request) -> bool:
         try:

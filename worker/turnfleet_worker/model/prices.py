@@ -24,8 +24,9 @@ class Price:
 
     def __post_init__(self) -> None:
         for each in fields(self):
-            if not isinstance(value := getattr(self, each.name), int | float) or not value >= 0:
-                raise ConfigError(f"a price's {each.name} must be 0 or more, not {value!r}")
+            value = getattr(self, each.name)
+            if value != each.default and not (isinstance(value, int | float) and 0 <= value < math.inf):
+                raise ConfigError(f"a price's {each.name} must be a finite number, 0 or more, not {value!r}")
 
     def of(self, raw: Mapping[str, Any]) -> float:
         usage = _usage(raw)

@@ -1,5 +1,6 @@
 """Server-sent events into structs, a whole chunk at a time."""
 
+import contextlib
 import re
 from typing import Any
 
@@ -14,10 +15,12 @@ _ABSENT = Raw()
 
 
 class Change(Struct, gc=False):
+    """Some gateways send every field, with null for those that do not apply."""
+
     type: str = ""
-    text: str = ""
-    thinking: str = ""
-    partial_json: str = ""
+    text: str | None = None
+    thinking: str | None = None
+    partial_json: str | None = None
 
 
 class Event(Struct, gc=False):
@@ -55,11 +58,11 @@ class Parser:
 
 def _decode_oddity(line: bytes) -> Event:
     """An event of a kind that we do not know may use our fields' names in other ways."""
-    try:
+    with contextlib.suppress(ValueError):
         return _decoder.decode(line)
-    except msgspec.ValidationError:
+    try:
         event: dict[str, Any] = msgspec.json.decode(line)
-        index = event.get("index")
-        return Event(str(event.get("type")), index if isinstance(index, int) else 0, Change())
     except ValueError as error:
         raise ModelError(Cause.CONNECTION, f"the stream is malformed: {error}") from None
+    index = event.get("index")
+    return Event(str(event.get("type")), index if isinstance(index, int) else 0, Change())

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from turnfleet_broker import records
 from turnfleet_worker.loop.actions import Action, CheckOutput
 from turnfleet_worker.loop.observations import OutputChecked
+from turnfleet_worker.loop.rules import limits
 from turnfleet_worker.loop.slices import PerTurn, on
 from turnfleet_worker.loop.turn import end, go_on
 
@@ -51,5 +52,7 @@ def after_reply(state: State, agent: Agent) -> list[Action] | None:
         return end(state, "completed", step.stop_reason, ending.output)
     if ending.corrections >= _MAX_CORRECTIONS:
         return end(state, "failed", f"the answer does not match the output schema: {ending.problem}")
+    if reached := limits.enforce(state, agent):  # else the note would be left for the next turn
+        return reached
     note = f"[Your answer does not match the required schema: {ending.problem}\nGive it again, as JSON alone.]"
     return go_on(records.Transition("correct_output"), "The answer does not match its schema; asking again.", note)

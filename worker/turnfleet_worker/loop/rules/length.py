@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from turnfleet_broker import records
 from turnfleet_worker.loop.actions import Action
 from turnfleet_worker.loop.causes import Cause
+from turnfleet_worker.loop.rules import limits
 from turnfleet_worker.loop.slices import PerTurn, on
 from turnfleet_worker.loop.turn import end, go_on
 
@@ -69,7 +70,8 @@ def extend(state: State, agent: Agent) -> list[Action] | None:
             return end(state, "limit_reached", "max_tokens")
         if state.calls.in_order:  # their results tell the model why they did not run
             return go_on(records.Transition("cut_off_call"))
-        return go_on(records.Transition("continuation"), note=_CONTINUE)
+        # Limits first, or the note would be left for the next turn.
+        return limits.enforce(state, agent) or go_on(records.Transition("continuation"), note=_CONTINUE)
     if step.stop_reason in ("pause_turn", "compaction"):
         if length.pauses >= _MAX_PAUSES:
             return end(state, "limit_reached", step.stop_reason)
