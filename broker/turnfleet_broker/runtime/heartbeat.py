@@ -95,7 +95,9 @@ class _PartitionBeat:
         self._slot = key_slot(partition_prefix(namespace.settings.namespace, index, len(namespace.partitions)).encode())
         self._lease = namespace.settings.lease_seconds
         self._last_beat, self._changes = time.monotonic(), namespace.topology.changes
-        self._grace_until = self._last_beat + self._lease - namespace.uptime_seconds
+        # Uptime tells of a restart, but not of a replica that was promoted a moment before we started.
+        least_grace = namespace.settings.heartbeat_seconds if namespace.min_replicas else 0
+        self._grace_until = self._last_beat + max(least_grace, self._lease - namespace.uptime_seconds)
 
     async def beat(self) -> None:
         shard = self._namespace.partitions[self._index]
