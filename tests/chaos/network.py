@@ -16,6 +16,7 @@ from tests.support.servers.sentinel import NAME
 class Zone:
     def __init__(self, redis):
         self._redis = redis
+        self._relays = set()  # asyncio itself forgets one whose client has gone
         self.stuck_with = None  # a node that this zone is told is the primary, whatever the sentinels say
 
     async def __aenter__(self):
@@ -38,6 +39,8 @@ class Zone:
         return self._proxies.values()
 
     async def _relay(self, sentinel, requests, client):
+        self._relays.add(task := asyncio.current_task())
+        task.add_done_callback(self._relays.discard)
         with suppress(OSError, asyncio.IncompleteReadError, asyncio.CancelledError), closing(client):
             replies, server = await asyncio.open_connection(LOOPBACK, sentinel.port)
             with closing(server):
