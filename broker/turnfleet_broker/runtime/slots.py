@@ -12,7 +12,7 @@ _BACKGROUND_SHARE = 0.75
 
 _LEAST_WINDOW = 8
 _TICK_SECONDS = 0.01
-_LATE_SECONDS = 0.004
+_LATE_SECONDS = 0.003
 _BACK_OFF = 0.8
 
 
@@ -56,7 +56,7 @@ class Slots:
 class BackgroundWindow:
     """How many background turns the event loop has time for, found as TCP finds its window.
 
-    It grows by one for each tick that comes on time, and shrinks by a share for each that is late.
+    It grows by one for each tick that comes on time, and shrinks by more the later a tick is.
     """
 
     def __init__(self, on_growth: Callable[[], None]) -> None:
@@ -73,7 +73,7 @@ class BackgroundWindow:
 
     def adjust(self, lateness: float) -> None:
         if lateness > _LATE_SECONDS:
-            self.size = max(_LEAST_WINDOW, int(self.size * _BACK_OFF))
+            self.size = max(_LEAST_WINDOW, int(self.size * _BACK_OFF ** (lateness / _LATE_SECONDS)))
         elif self.used >= self.size:
             self.size += 1
             self._on_growth()
