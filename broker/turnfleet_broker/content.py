@@ -2,12 +2,16 @@
 
 import base64
 import io
+import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from turnfleet_broker.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    import PIL.Image
 
 MAX_INPUT_BYTES = 32 * 2**20
 
@@ -17,6 +21,7 @@ MAX_IMAGE_SIDE = 8000
 MAX_IMAGES = 600
 MANY_IMAGES = 20
 MAX_SIDE_AMONG_MANY = 2000
+MAX_PDF_PAGES = 600
 
 _RESERVED_BLOCKS = frozenset({"tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use"})
 _TOO_LARGE = f"the input is over {MAX_INPUT_BYTES // 2**20} MB"
@@ -30,19 +35,29 @@ def clean_text(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
+def open_image(data: bytes) -> tuple["PIL.Image.Image", str]:
+    """The image, of which only the header has been read, and its media type."""
+    import PIL.Image  # slow to import, and most processes never see an image
+
+    media_type, complete = _identify_image(data)
+    try:
+        if complete:
+            return PIL.Image.open(io.BytesIO(data), formats=[media_type.removeprefix("image/")]), media_type
+    except PIL.Image.DecompressionBombError:
+        raise InvalidRequest(f"the image has too many pixels; the limit is {MAX_IMAGE_SIDE} a side") from None
+    except Exception:  # Pillow's parsers raise all sorts
+        pass
+    raise InvalidRequest(f"the image ({media_type}) is damaged or cut off")
+
+
 def check_image(data: bytes, *, among: int = 1) -> str:
     """Return the media type of an image that the API accepts in a message with `among` images in all."""
-    # Imported here because it is slow to import, and most processes never see an image.
-    import imagesize  # type: ignore[import-untyped]
-
     if among > MAX_IMAGES:
         raise InvalidRequest(f"there are {among} images; the limit is {MAX_IMAGES}")
     if len(data) > MAX_IMAGE_BYTES:
         raise InvalidRequest(f"the image has {len(data):,} bytes; the limit is {MAX_IMAGE_BYTES:,} (10 MB in base64)")
-    media_type, complete = _identify_image(data)
-    width, height = imagesize.get(io.BytesIO(data))
-    if not complete or min(width, height) < 1:
-        raise InvalidRequest(f"the image ({media_type}) is damaged or cut off")
+    image, media_type = open_image(data)
+    width, height = image.size
     limit = MAX_SIDE_AMONG_MANY if among > MANY_IMAGES else MAX_IMAGE_SIDE
     if max(width, height) > limit:
         condition = f" with over {MANY_IMAGES} images" if among > MANY_IMAGES else ""
@@ -156,12 +171,27 @@ def _check_block(block: _Block, images: int) -> None:
             pass  # A URL or a file id, which only the API can check.
         case {"type": "image"}:
             raise InvalidRequest('an image block needs a "source" with a "type"')
+        case {"type": "document", "source": {"type": "base64"} as source}:
+            if source.get("media_type") != "application/pdf":
+                raise InvalidRequest(f"media_type is {source.get('media_type')!r}, but a base64 document must be a PDF")
+            _check_pdf(_decode_base64(source.get("data")))
+
+
+def _check_pdf(data: bytes) -> None:
+    if b"%PDF-" not in data[:1024]:
+        raise InvalidRequest('the document is not a PDF file; send plain text with a source of type "text"')
+    if b"%%EOF" not in data:
+        raise InvalidRequest("the PDF file is cut off")
+    # Either count alone may be too high. Pages in compressed streams escape both, and are left to the API.
+    declared = max(map(int, re.findall(rb"/Count\s+(\d{1,9})", data)), default=0)
+    if (pages := min(declared, len(re.findall(rb"/Type\s*/Page\b", data)))) > MAX_PDF_PAGES:
+        raise InvalidRequest(f"the PDF file has {pages} pages; the limit is {MAX_PDF_PAGES}")
 
 
 def _decode_base64(data: object) -> bytes:
     if not isinstance(data, str):
-        raise InvalidRequest(f'the image\'s "data" must be base64 text, not {type(data).__name__}')
+        raise InvalidRequest(f'"data" must be base64 text, not {type(data).__name__}')
     try:
         return base64.b64decode(data, validate=True)
     except ValueError:
-        raise InvalidRequest('the image\'s "data" is not valid base64') from None
+        raise InvalidRequest('"data" is not valid base64') from None

@@ -7,16 +7,18 @@ from typing import Any, Literal
 
 import msgspec
 
-from turnfleet_broker.content import check_image, clean_text
+from turnfleet_broker.content import MAX_IMAGE_BYTES, MAX_IMAGES, clean_text
 from turnfleet_broker.errors import InvalidRequest, TurnfleetError
 from turnfleet_tools import pydantic_models
 from turnfleet_tools.failures import describe_failure
+from turnfleet_tools.images import fit_image
 
 __all__ = ["Image", "UnusableResult", "describe_failure", "encode_result", "to_jsonable"]
 
 MAX_RESULT_BYTES = 32 * 2**20
 NO_OUTPUT = "(no output)"
 
+_ALL_IMAGES_BYTES = MAX_RESULT_BYTES // 2  # base64 adds a third, and the text needs room too
 _BINARY = (bytes, bytearray, memoryview)
 _TOO_LARGE = f"the result is over {MAX_RESULT_BYTES // 2**20} MB"
 
@@ -38,8 +40,6 @@ def encode_result(value: object) -> bytes:
         encoded = msgspec.json.encode(_content(value))
     except UnusableResult:
         raise
-    except InvalidRequest as error:
-        raise UnusableResult(str(error)) from None
     except RecursionError:
         raise UnusableResult("the result contains itself or is nested too deeply") from None
     except UnicodeDecodeError:
@@ -56,22 +56,32 @@ def encode_result(value: object) -> bytes:
 def _content(value: object) -> str | list[dict[str, Any]]:
     if isinstance(value, Image):
         value = [value]
-    if isinstance(value, list | tuple) and (images := sum(isinstance(item, Image) for item in value)):
-        blocks = []
-        for item in value:
-            if isinstance(item, Image):
-                blocks.append(_image_block(item, images))
-            elif text := _text(item):
-                blocks.append({"type": "text", "text": text})
-        return blocks
-    return _text(value) or NO_OUTPUT
+    if not (isinstance(value, list | tuple) and (images := sum(isinstance(item, Image) for item in value))):
+        return _text(value) or NO_OUTPUT
+    blocks, seen = [], 0
+    for item in value:
+        if not isinstance(item, Image):
+            blocks += [_text_block(text)] if (text := _text(item)) else []
+        elif (seen := seen + 1) <= MAX_IMAGES:
+            blocks += _image_blocks(item, min(MAX_IMAGE_BYTES, _ALL_IMAGES_BYTES // min(images, MAX_IMAGES)))
+    if images > MAX_IMAGES:
+        blocks.append(_text_block(f"[Only the first {MAX_IMAGES} of {images} images are shown.]"))
+    return blocks
 
 
-def _image_block(image: Image, among: int) -> dict[str, Any]:
+def _image_blocks(image: Image, max_bytes: int) -> list[dict[str, Any]]:
     if not isinstance(image.data, _BINARY):
         raise UnusableResult(f"an Image takes the bytes of a file, not {type(image.data).__name__}")
-    data = bytes(image.data)  # msgspec writes bytes as base64.
-    return {"type": "image", "source": {"type": "base64", "media_type": check_image(data, among=among), "data": data}}
+    try:
+        data, media_type, remark = fit_image(bytes(image.data), max_bytes)
+    except InvalidRequest as error:
+        return [_text_block(f"[An image is left out here: {error}.]")]
+    block = {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}  # msgspec: base64
+    return [block, _text_block(remark)] if remark else [block]
+
+
+def _text_block(text: str) -> dict[str, Any]:
+    return {"type": "text", "text": text}
 
 
 def _text(value: object) -> str:
