@@ -52,3 +52,15 @@ def test_progress_images_status_and_unknown_outcomes_get_a_line_each(capsys, mon
 def test_only_newline_and_tab_are_left_of_the_control_characters():
     left = printable("".join(map(chr, range(0x3000))))
     assert [each for each in left if unicodedata.category(each) == "Cc"] == ["\t", "\n"]
+
+
+def test_compactions_and_a_low_window_are_shown_but_not_the_routine_fill(capsys):
+    happenings = [
+        events.StatusEvent(*IDS, "context", "70% of the context window is left.", 0.7),
+        events.StatusEvent(*IDS, "context_low", "20% of the context window is left.", 0.2),
+        events.CompactedEvent(*IDS, "collapse", "threshold", 167_400, 45_800),
+    ]
+    assert shown(capsys, happenings) == [
+        "  · 20% of the context window is left.",
+        "  · compacted from 167,400 to 45,800 tokens (collapse)",
+    ]

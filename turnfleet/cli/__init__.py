@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from turnfleet.cli.commands import cancel, chat, demo, dev, init, roles, send
+from turnfleet.cli.commands import cancel, chat, compact, demo, dev, init, roles, send
 from turnfleet.cli.terminal import INTERRUPTED, report
 from turnfleet_broker.errors import TurnfleetError
 
@@ -32,7 +32,17 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[init.init, demo.demo, dev.dev, roles.worker, roles.tools, send.send, chat.chat, cancel.cancel],
+    commands=[
+        init.init,
+        demo.demo,
+        dev.dev,
+        roles.worker,
+        roles.tools,
+        send.send,
+        chat.chat,
+        cancel.cancel,
+        compact.compact,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="turnfleet", message="turnfleet %(version)s")

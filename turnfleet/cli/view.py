@@ -39,8 +39,12 @@ class TurnView:
                 self._remark(f"· {event.name}: {event.text}")
             case "tool_result":
                 self._remark(_outcome(event), "red" if event.is_error else "green")
-            case "status":
+            case "status" if event.code != "context":  # how full the window is matters only once it is `context_low`
                 self._remark(f"· {event.message}", "yellow", whole=True)
+            case "compacted":
+                self._remark(
+                    f"· compacted from {event.tokens_before:,} to {event.tokens_after:,} tokens ({event.stage})"
+                )
             case "result":
                 self._end_reply()
                 self._ending(event.result)

@@ -100,7 +100,9 @@ class Cursor(Struct):
                 self.turn = record.turn
                 return events.TurnStartedEvent(str(self), self.turn, record.agent, message_of(self.turn, record))
             case records.Notice():
-                return events.StatusEvent(str(self), self.turn, record.code, record.message)
+                return events.StatusEvent(str(self), self.turn, record.code, record.message, record.window_left)
+            case records.Edited(stage=stage, trigger=trigger) if trigger:
+                return events.CompactedEvent(str(self), self.turn, stage, trigger, record.before, record.after)
             case records.TurnEnded():
                 if record.turn == self.turn:
                     self.turn = ""

@@ -46,7 +46,8 @@ class PageBuilder:
                 self._streaming = isinstance(record, records.StepStarted)
                 if isinstance(record, records.TurnStarted):
                     self._turn = record.turn
-                    self._add(record)
+                    if record.compact is None:
+                        self._add(record)
             case records.Replied():
                 self._streaming = False
                 self._add(record)
