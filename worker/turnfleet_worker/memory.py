@@ -2,17 +2,28 @@
 
 import hashlib
 from collections import OrderedDict
-from functools import cache
 from pathlib import Path
 
 import msgspec
 
+from turnfleet_broker import records, results, transcript
 from turnfleet_broker.runtime.claim import Claim
 from turnfleet_worker.loop.state import State
 from turnfleet_worker.loop.unsaved import Unsaved
 
 _MAX_STATES = 512
 _MAX_BYTES = 64 << 20
+
+
+def _fingerprint() -> bytes:
+    """A snapshot is no part of the stored format. One made by other code is ignored, and the log is read instead."""
+    here = Path(__file__).parent
+    sources = sorted([*here.glob("loop/**/*.py"), *here.glob("context/*.py")])
+    sources += (Path(str(module.__file__)) for module in (records, results, transcript))
+    return hashlib.blake2b(b"".join(path.read_bytes() for path in sources), digest_size=16).digest()
+
+
+_FINGERPRINT = _fingerprint()  # now: after an upgrade in place, the files are no longer the code that runs
 
 
 class RecentStates:
@@ -49,23 +60,15 @@ def snapshot(state: State) -> bytes:
     """Only as a step begins: then the state holds no observation, and nothing that is still raw JSON."""
     state.unsaved = Unsaved()
     try:
-        return _fingerprint() + msgspec.msgpack.encode(state)
+        return _FINGERPRINT + msgspec.msgpack.encode(state)
     except OverflowError:  # a number in a call's input; the log will do
         return b""
 
 
 def restore(saved: bytes) -> State:
     try:
-        if saved.startswith(_fingerprint()):
-            return msgspec.msgpack.decode(saved[len(_fingerprint()) :], type=State)
+        if saved.startswith(_FINGERPRINT):
+            return msgspec.msgpack.decode(saved[len(_FINGERPRINT) :], type=State)
     except msgspec.DecodeError:
         pass
     return State()
-
-
-@cache
-def _fingerprint() -> bytes:
-    """A snapshot is no part of the stored format. One made by other code is ignored, and the log is read instead."""
-    here = Path(__file__).parent
-    sources = sorted([*here.glob("loop/**/*.py"), *here.glob("context/*.py")])
-    return hashlib.blake2b(b"".join(path.read_bytes() for path in sources), digest_size=16).digest()

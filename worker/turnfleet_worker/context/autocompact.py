@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from turnfleet_broker import records
 from turnfleet_worker.context.items import VERDICTS
 from turnfleet_worker.context.outline import Outline
-from turnfleet_worker.context.size import tail
+from turnfleet_worker.context.size import estimate
 from turnfleet_worker.loop.slices import on
 
 if TYPE_CHECKING:
@@ -34,10 +34,10 @@ class SideEffects:
 
     @on(records.Replied, records.CallEnded, records.TurnEnded)
     def note(self, record: object, state: State) -> None:
-        item = state.history.items[-1] if state.history.items else None
-        if item and item.answers and item.number > self.listed:
-            self.listed = item.number
-            self._add([each.verdict for each in item.answers if each.write and each.outcome != "not_run"])
+        for item in state.history.items[-2:]:  # a turn's end may put a note behind its last round
+            if item.answers and item.number > self.listed:
+                self.listed = item.number
+                self._add([answer.verdict for answer in item.answers if answer.had_effect])
 
     @on(records.LateResult)
     def note_late(self, record: records.LateResult, state: State) -> None:
@@ -47,20 +47,20 @@ class SideEffects:
         if lines:
             self.lines, self.count = [*self.lines, *lines][-_MAX_WRITES:], self.count + len(lines)
 
-    def listing(self, tokens: int) -> str:
-        """The latest, as far as they fit."""
-        fitting = tail("\n" + "\n".join(f"- {line}" for line in self.lines), tokens).split("\n")[1:]
-        fitting = fitting or [f"- {line}" for line in self.lines[-1:]]
-        earlier = f" ({self.count - len(fitting)} earlier ones are not listed)" * (self.count > len(fitting))
-        return (
-            "\n".join([f"Calls with side effects that have been made already{earlier}:", *fitting])
-            if self.count
-            else ""
-        )
 
-
-def plan(outline: Outline, trigger: str, summary: records.Span, state: State) -> None:
-    parts = (_INTRODUCTION, summary.text, state.side_effects.listing(outline.window.scaled(8_000)))
+def plan(outline: Outline, trigger: str, summary: records.Span, done: SideEffects) -> None:
+    parts = (_INTRODUCTION, summary.text, listing(done.lines, done.count, outline.window.scaled(8_000)))
     span = records.Span(0, summary.last, "\n\n".join(filter(None, parts)))
     outline.remove(span)
     outline.add(STAGE, trigger, [span])
+
+
+def listing(verdicts: list[str], count: int, tokens: int) -> str:
+    """Of `count` side effects, the latest that fit into that many tokens, and one at least."""
+    lines: list[str] = []
+    for verdict in reversed(verdicts):
+        if (tokens := tokens - estimate(verdict.encode())) < 0 and lines:
+            break
+        lines.insert(0, f"- {verdict}")
+    earlier = f" ({count - len(lines)} earlier ones are not listed)" * (count > len(lines))
+    return "\n".join([f"Calls with side effects that have been made already{earlier}:", *lines]) if lines else ""

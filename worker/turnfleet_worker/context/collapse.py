@@ -1,16 +1,10 @@
 """Collapse: replaces the oldest spans of rounds by a digest each. They are made ahead of need."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from turnfleet_broker import records
+from turnfleet_worker.context import autocompact
 from turnfleet_worker.context.items import Item
 from turnfleet_worker.context.outline import Outline
-
-if TYPE_CHECKING:
-    pass
-
+from turnfleet_worker.context.size import estimate
 
 STAGE = "collapse"
 _SPAN_SHARE = 0.25
@@ -18,25 +12,34 @@ _INTRODUCTION = "[A digest of earlier work in this conversation, which it replac
 
 
 def plan(outline: Outline, trigger: str, digests: list[records.Span]) -> None:
-    spans = [records.Span(each.first, each.last, f"{_INTRODUCTION}\n{each.text}") for each in digests]
-    for span in spans:
-        outline.remove(span)
+    """Snip may have dropped what a digest stands for. Then the digest would free nothing, or bring that back."""
+    spans = []
+    for digest in digests:
+        items = outline.within(digest.first, digest.last)
+        writes = [answer.verdict for item in items for answer in item.answers if answer.had_effect]
+        parts = (_INTRODUCTION, digest.text, autocompact.listing(writes, len(writes), outline.window.scaled(2_000)))
+        span = records.Span(digest.first, digest.last, "\n".join(filter(None, parts)))
+        if digest.first > outline.forgotten_to and outline.weigh(items) > estimate(span.text.encode()):
+            outline.remove(span)
+            spans.append(span)
     outline.add(STAGE, trigger, spans)
+
+
+def digested_to(outline: Outline, digests: list[records.Span]) -> int:
+    """The last item for which there is a digest, in use or waiting."""
+    in_use = [item.number for item in outline.old if item.kind in (STAGE, autocompact.STAGE)]
+    return max([*in_use, *(digest.last for digest in digests)], default=0)
 
 
 def next_span(outline: Outline, digests: list[records.Span]) -> list[Item]:
     """The oldest items that have no digest, if they are enough for one."""
-    done = max((each.last for each in digests), default=0)
-    done = max(done, *(item.number for item in outline.old if item.kind in (STAGE, "autocompact")), 0)
+    done = max(digested_to(outline, digests), outline.forgotten_to)
     span, tokens = [], 0
     for item, following in zip(outline.old, outline.items[1:], strict=False):
         if item.number > done:
             span.append(item)
             tokens += outline.weigh([item])
-            if (
-                tokens >= _SPAN_SHARE * outline.window.threshold
-                and not following.joined
-                and item.number != outline.request
-            ):
+            may_end = not following.joined and item.number != outline.request
+            if may_end and tokens >= _SPAN_SHARE * outline.window.threshold:
                 return span
     return []

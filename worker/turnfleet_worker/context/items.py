@@ -37,6 +37,11 @@ class Answer:
     """The stage that last replaced its content."""
 
     @property
+    def had_effect(self) -> bool:
+        """Or may have had."""
+        return self.write and self.outcome != "not_run"
+
+    @property
     def verdict(self) -> str:
         return f"the call {self.name}({self.input}) {VERDICTS[self.outcome]}"
 

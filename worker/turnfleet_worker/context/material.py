@@ -1,19 +1,16 @@
 """A stretch of the history as plain text, for a summariser. Images and thinking are left out."""
 
-from __future__ import annotations
-
+from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from turnfleet_broker import records
-from turnfleet_broker.transcript import blocks_of, read_block, result_content, text_and_images
+from turnfleet_broker.records import encode
+from turnfleet_broker.transcript import THINKING, blocks_of, read_block, result_content, text_and_images
 from turnfleet_worker.context.items import Item
 from turnfleet_worker.context.size import estimate, head
-
-if TYPE_CHECKING:
-    pass
 
 
 def passages(items: Iterable[Item], known: list[records.Span]) -> Iterator[str]:
@@ -29,26 +26,15 @@ def passages(items: Iterable[Item], known: list[records.Span]) -> Iterator[str]:
             yield "\n".join(_lines(item))
 
 
-def parts(texts: Iterable[str], tokens: int) -> Iterator[str]:
-    """Joined up to that size. Only a passage that is larger by itself is cut, and then all its pieces are given."""
-    part: list[str] = []
-    size = 0
-    for text in texts:
-        weight = estimate(text.encode())
-        if part and size + weight > tokens:
-            yield "\n\n".join(part)
-            part, size = [], 0
-        if weight <= tokens:
-            part.append(text)
-            size += weight
-            continue
-        start = 0
-        while start < len(text):
-            piece = head(text[start : start + 4 * tokens], tokens)
-            start += len(piece)
-            yield piece
-    if part:
-        yield "\n\n".join(part)
+def take_part(waiting: deque[str], tokens: int) -> list[str]:
+    """The next passages, up to that size. Only one that is larger by itself is cut, and its rest comes next."""
+    part, room = [], tokens
+    while waiting and (room := room - estimate(encode(waiting[0]))) >= 0:
+        part.append(waiting.popleft())
+    if not part:
+        part.append(head(waiting[0], tokens))
+        waiting[0] = waiting[0][len(part[0]) :]
+    return part
 
 
 def _lines(item: Item) -> Iterator[str]:
@@ -58,6 +44,8 @@ def _lines(item: Item) -> Iterator[str]:
             yield f"ASSISTANT: {block.text}"
         elif block.type.endswith("tool_use"):
             yield f"ASSISTANT CALLS {block.name}: {bytes(block.input).decode()}"
+        elif block.type not in THINKING:  # such as what a server tool has fetched
+            yield f"{block.type.upper()}: {_readable(msgspec.json.decode(raw))}"
     speaker = {"input": "USER", "note": "NOTE"}.get(item.kind, "SUMMARY OF EARLIER PARTS")
     for position, raw in enumerate(blocks_of(item.user) if item.user else ()):
         if item.answers:
@@ -67,10 +55,16 @@ def _lines(item: Item) -> Iterator[str]:
             yield f"{speaker}: {_readable(msgspec.json.decode(raw))}"
 
 
-def _readable(block: dict[str, Any]) -> str:
-    match block:
-        case {"type": "text", "text": str(text)} | {"source": {"type": "text", "data": str(text)}}:
+def _readable(value: Any) -> str:
+    """The text in blocks of any kind, at any depth."""
+    match value:
+        case str():
+            return value
+        case list():
+            return "\n".join(map(_readable, value))
+        case {"type": "text", "data": str(text)}:
             return text
-        case {"content": list(inner)} | {"source": {"content": list(inner)}}:
-            return "\n".join(_readable(each) for each in inner if isinstance(each, dict))
-    return f"[{block.get('type')}]"
+        case dict():
+            found = (_readable(value.get(name)) for name in ("title", "url", "text", "stdout", "source", "content"))
+            return " ".join(filter(None, found)) or f"[{value.get('media_type') or value.get('type')}]"
+    return ""

@@ -1,18 +1,11 @@
 """Microcompact: clears old results, and reads that were made again. The model can still read them."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from turnfleet_broker.records import encode
 from turnfleet_broker.transcript import tool_result
 from turnfleet_worker.context import budget
 from turnfleet_worker.context.items import Answer
 from turnfleet_worker.context.outline import Outline
 from turnfleet_worker.context.size import estimate
-
-if TYPE_CHECKING:
-    pass
-
 
 STAGE = "microcompact"
 _WORTH_CLEARING = 40
@@ -31,9 +24,8 @@ def plan(outline: Outline, trigger: str) -> None:
             due = item.accepted and (item.number <= last_old or repeated) and outline.tokens[item.number]
             if due and answer.edited_by in ("", budget.STAGE):
                 note = _note(answer)
-                if (
-                    freed := answer.tokens - estimate(tool_result(answer.use_id, "ok", note.encode()))
-                ) > _WORTH_CLEARING:
+                freed = answer.tokens - estimate(tool_result(answer.use_id, answer.outcome, encode(note)))
+                if freed > _WORTH_CLEARING:
                     cleared[answer.number] = note
                     outline.shrink(item, freed)
     outline.add(STAGE, trigger, results=cleared)

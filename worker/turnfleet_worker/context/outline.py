@@ -24,10 +24,11 @@ class Outline:
         self.items = state.history.items
         self.tokens = {item.number: item.tokens for item in self.items}
         """Zero for an item that would be gone."""
+        self.forgotten_to = 0
         self.edits: list[records.Edited] = []
         self._state, self._freed = state, 0
         self.size = self.size_before = state.history.size(state)
-        self.old = self.items[: self._recent_from(_RECENT_SHARE * window.threshold * keep_recent, keep_recent)]
+        self.old = self.items[: self._recent_from(keep_recent)]
         """All but the recent items, which stay word for word."""
 
     def weigh(self, items: Iterable[Item]) -> int:
@@ -35,9 +36,12 @@ class Outline:
         tokens = sum(self.tokens[item.number] for item in items if item.number != self.request)
         return round(tokens * self._state.history.scale)
 
+    def within(self, first: int, last: int) -> list[Item]:
+        start = bisect.bisect_left(self.items, first, key=_number)
+        return self.items[start : bisect.bisect_right(self.items, last, key=_number)]
+
     def remove(self, span: records.Span) -> None:
-        first = bisect.bisect_left(self.items, span.first, key=_number)
-        for item in self.items[first : bisect.bisect_right(self.items, span.last, key=_number)]:
+        for item in self.within(span.first, span.last):
             if item.number != self.request:
                 self.shrink(item, self.tokens[item.number])
         self._freed -= estimate(span.text.encode()) if span.text else 0
@@ -56,16 +60,16 @@ class Outline:
                 records.Edited(stage, tuple(spans), results or {}, self.request, trigger, before, self.size)
             )
 
-    def _recent_from(self, tokens: float, keep_unseen: bool) -> int:
-        index, history = len(self.items), self._state.history
+    def _recent_from(self, keep_recent: bool) -> int:
+        """Even without `keep_recent`, a call to a server tool stays with its result, or until that has come."""
+        index, awaiting = len(self.items), self._state.history.on_server.values()
+        tokens = _RECENT_SHARE * self.window.threshold if keep_recent else 0
         while index:
             item = self.items[index - 1]
             tokens -= self.weigh([item])
-            awaited = item.number in history.on_server.values() or (
-                index < len(self.items) and self.items[index].joined
-            )
-            unseen = keep_unseen and not item.accepted and item.number > self.request
-            if tokens < 0 and not (awaited or unseen):
+            tied = item.number in awaiting or (index < len(self.items) and self.items[index].joined)
+            unseen = keep_recent and not item.accepted and item.number > self.request
+            if tokens < 0 and not (tied or unseen):
                 break
             index -= 1
         return index

@@ -18,10 +18,11 @@ def has_media(encoded: bytes) -> bool:
 def estimate(encoded: bytes) -> int:
     """Prose takes about 4 bytes a token, code 3, base64 under 2, and Chinese about a token a character."""
     tokens = 0
-    if len(encoded) > 256 and b'"source":' in encoded:
-        size, pdf = len(encoded), b'"application/pdf"' in encoded
-        encoded, count = _BASE64_DATA.subn(b"", encoded)
-        tokens = count * MEDIA_TOKENS + pdf * (size - len(encoded)) // _DOCUMENT_BYTES_PER_TOKEN
+    if b'"source":' in encoded and has_media(encoded):
+        size, pdfs = len(encoded), encoded.count(b'"application/pdf"')
+        encoded = _BASE64_DATA.sub(b"", encoded) if b'"base64"' in encoded else encoded
+        tokens = MEDIA_TOKENS * (pdfs + encoded.count(b'"type":"image"'))
+        tokens += (size - len(encoded)) // _DOCUMENT_BYTES_PER_TOKEN if pdfs else 0
     wide = 0 if encoded.isascii() else len(encoded.translate(None, _ASCII))
     narrow = len(encoded) - wide
     in_words = min(narrow, 7 * encoded.count(b" "))

@@ -1,17 +1,9 @@
 """Snip: drops old rounds of reads that were cleared before, and turns beyond `keep_turns`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from turnfleet_broker import records
 from turnfleet_worker.context import microcompact
 from turnfleet_worker.context.items import Item
 from turnfleet_worker.context.outline import Outline
-
-if TYPE_CHECKING:
-    pass
-
 
 STAGE = "snip"
 
@@ -25,11 +17,11 @@ def plan(outline: Outline, trigger: str, keep_turns: int | None) -> None:
     items, spans = outline.items, []
     inputs = [item.number for item in items if item.kind == "input"]
     if keep_turns and len(inputs) > keep_turns:
-        spans.append(records.Span(0, inputs[-keep_turns] - 1))
-    kept_from = spans[0].last if spans else 0
+        outline.forgotten_to = inputs[-keep_turns] - 1
+        spans.append(records.Span(0, outline.forgotten_to))
     for item, following in zip(outline.old, items[1:], strict=False):
         spent = item.answers and all(each.edited_by == microcompact.STAGE and not each.write for each in item.answers)
-        if spent and item.number > kept_from and not (item.joined or following.joined):
+        if spent and item.number > outline.forgotten_to and not (item.joined or following.joined):
             spans.append(records.Span(item.number, item.number))
     for span in spans:
         outline.remove(span)

@@ -41,6 +41,9 @@ class Summaries:
     def allowed(self) -> bool:
         return self.failures < MAX_FAILURES or not self.tried_this_turn
 
+    def is_busy(self, now: float) -> bool:
+        return self.background is not None and now - self.background_since < PATIENCE_SECONDS
+
     @on(records.TurnStarted)
     def start_turn(self, record: records.TurnStarted, state: State) -> None:
         self.tried_this_turn = self.told = self.being_made = False
@@ -84,12 +87,17 @@ class Summaries:
     def use(self, record: records.Edited, state: State) -> None:
         if record.stage == "collapse":
             self.digests = []
+            return
         # A summary of what has since been replaced, forgotten or set aside would bring it back.
-        elif gone := [span.last for span in record.spans if span.first == 0 or record.stage == "set_aside"]:
-            self.digests = [each for each in self.digests if each.first > max(gone)]
-            self.memory = self.full = None
-            if self.background and self.background.first <= max(gone):
-                self.background = None
+        gone = [span for span in record.spans if span.first == 0 or record.stage == "set_aside"]
+
+        def stands(summary: records.Span | records.SummaryStarted | None) -> bool:
+            return summary is not None and all(summary.last < each.first or each.last < summary.first for each in gone)
+
+        self.digests = [digest for digest in self.digests if stands(digest)]
+        self.memory = self.memory if stands(self.memory) else None
+        self.full = self.full if stands(self.full) else None
+        self.background = self.background if stands(self.background) else None
 
     def _keep(self, asked: records.SummaryStarted, span: records.Span) -> None:
         if asked.kind == "digest":

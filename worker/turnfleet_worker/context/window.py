@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from turnfleet_worker.loop.state import State
 
 
+OVERFLOWS = frozenset({Cause.TOO_LONG, Cause.TOO_LARGE, Cause.WINDOW})
+
 _MODEL_WINDOW = 1_000_000
 _FULL_SCALE = 200_000
 _NAMED = re.compile(r"(\d+) tokens\D+(\d+)")

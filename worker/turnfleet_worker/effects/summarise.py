@@ -62,9 +62,8 @@ class _Job:
             return
         items = [copy.copy(item) for item in state.history.items if action.first <= item.number <= action.last]
         # Instructions of the caller's may ask for what a digest has left out.
-        known = (
-            [] if action.kind == "digest" or state.turn.compact else [state.summaries.memory, *state.summaries.digests]
-        )
+        afresh = action.kind == "digest" or state.turn.compact
+        known = [] if afresh else [state.summaries.memory, *state.summaries.digests]
         material = passages(items, [span for span in known if span and span.last <= action.last])
         self._make = partial(summariser.of_passages, material, task, state.choice.model_for(agent))
 

@@ -2,12 +2,15 @@
 
 import asyncio
 import random
+from collections import deque
 from collections.abc import Iterable
 
+from turnfleet_broker.records import encode
 from turnfleet_broker.results import Usage, add_costs
 from turnfleet_worker.agent import Agent
-from turnfleet_worker.context.material import parts
-from turnfleet_worker.context.window import Window
+from turnfleet_worker.context.material import take_part
+from turnfleet_worker.context.size import estimate
+from turnfleet_worker.context.window import OVERFLOWS, Window
 from turnfleet_worker.loop.causes import PASSING, Cause
 from turnfleet_worker.model.caller import Caller
 from turnfleet_worker.model.draft import Draft
@@ -15,6 +18,7 @@ from turnfleet_worker.model.errors import ModelError
 from turnfleet_worker.model.request import Request, plain_request
 
 _MAX_RETRIES = 3
+_LEAST_PART_TOKENS = 100
 _MAX_PART_TOKENS = 90_000
 """Under the size at which the small model's price rises."""
 
@@ -52,17 +56,22 @@ class Summariser:
 
     async def of_passages(self, passages: Iterable[str], task: str, own_model: str) -> str:
         """What is too long for one request is read in parts, each with the summary of those before it."""
-        summary, model = "", self._agent.compaction.model
-        for part in parts(passages, min(_MAX_PART_TOKENS, self._window.of_model // 2)):
-            earlier = f"SUMMARY OF EARLIER PARTS: {summary}\n\n" if summary else ""
-            text = f"<transcript>\n{earlier}{part}\n</transcript>\n\n{task}"
+        waiting, summary, model = deque(passages), "", self._agent.compaction.model
+        room = self._window.of_model - 2 * self.max_tokens - estimate(encode(_SYSTEM + task))
+        room = max(_LEAST_PART_TOKENS, min(_MAX_PART_TOKENS, room))
+        while waiting:
+            part = take_part(waiting, room)
+            transcript = "\n\n".join([f"SUMMARY OF EARLIER PARTS: {summary}"] * bool(summary) + part)
             try:
-                summary = await self.ask(self._request(model, text))
+                summary = await self.ask(self._request(model, f"<transcript>\n{transcript}\n</transcript>\n\n{task}"))
             except ModelError as error:
-                if error.cause != Cause.FINAL or model == own_model:
+                if error.cause in OVERFLOWS and (half := min(room, estimate(encode(part))) // 2) >= _LEAST_PART_TOKENS:
+                    room = half  # this model's window is smaller than the agent's, or the text denser than we thought
+                elif error.cause in (Cause.FINAL, Cause.REJECTED) and model != own_model:
+                    model = own_model  # this provider lacks the small one
+                else:
                     raise
-                model = own_model  # this provider lacks the small one
-                summary = await self.ask(self._request(model, text))
+                waiting.extendleft(reversed(part))
         return summary
 
     async def ask(self, request: Request) -> str:
@@ -80,6 +89,8 @@ class Summariser:
             finally:
                 self.usage += draft.usage
                 self.cost_usd = add_costs(self.cost_usd, draft.cost_usd)
+        if draft.stop_reason == Cause.WINDOW:
+            raise ModelError(Cause.WINDOW, draft.explanation)
         if draft.stop_reason != "end_turn":
             raise BadSummary(f"the summary stopped with {draft.explanation}")
         if not draft.text.strip():
