@@ -1,8 +1,9 @@
-"""The pieces of a history."""
+"""The pieces of a history. A snapshot holds thousands, so they are Structs, which load faster than dataclasses."""
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from turnfleet_broker.records import encode
 from turnfleet_broker.results import Outcome
@@ -20,8 +21,7 @@ VERDICTS: dict[Outcome, str] = {
 }
 
 
-@dataclass(slots=True)
-class Answer:
+class Answer(Struct, array_like=True, gc=False):
     """What is known of one result, whatever becomes of its content."""
 
     number: int
@@ -46,8 +46,7 @@ class Answer:
         return f"the call {self.name}({self.input}) {VERDICTS[self.outcome]}"
 
 
-@dataclass(slots=True)
-class Item:
+class Item(Struct, array_like=True, gc=False):
     """The unit of editing. A round holds a reply and its results, so no edit can part them."""
 
     number: int

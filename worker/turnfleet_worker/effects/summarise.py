@@ -4,14 +4,13 @@ import asyncio
 import copy
 import secrets
 import time
-from collections.abc import Awaitable, Callable
-from functools import partial
 
 from turnfleet_broker import records
 from turnfleet_broker.runtime.claim import Batch
 from turnfleet_worker import metrics
 from turnfleet_worker.context.material import passages
 from turnfleet_worker.context.summaries import MAX_FAILURES, PATIENCE_SECONDS, is_useless
+from turnfleet_worker.context.window import OVERFLOWS
 from turnfleet_worker.driver import Driver
 from turnfleet_worker.effects.step import MODEL_CALL, admitted
 from turnfleet_worker.loop.actions import Summarise
@@ -49,23 +48,17 @@ class _Job:
         state, agent = driver.state, driver.agent
         self._driver, self._action, self._id = driver, action, started.id
         self._trips_breaker = state.summaries.failures == MAX_FAILURES - 1
-        self._agent = agent.name
+        self._agent, self._own_model = agent.name, state.choice.model_for(agent)
         background = state.turn.background or action.kind != "full"
         window = state.windows.of(state, agent)
-        summariser = self._summariser = Summariser(
-            driver.coordinator.caller, agent, window, driver.claim.tenant, background
-        )
-        task = summariser.task(action.tokens, state.turn.compact or "")
-        self._make: Callable[[], Awaitable[str]]
-        if action.from_cache:
-            self._make = partial(summariser.ask, summary_request(state, agent, summariser.max_tokens, task))
-            return
+        summariser = Summariser(driver.coordinator.caller, agent, window, driver.claim.tenant, background)
+        self._summariser, self._task = summariser, summariser.task(action.tokens, state.turn.compact or "")
+        self._cached = summary_request(state, agent, summariser.max_tokens, self._task) if action.from_cache else None
         items = [copy.copy(item) for item in state.history.items if action.first <= item.number <= action.last]
         # Instructions of the caller's may ask for what a digest has left out.
         afresh = action.kind == "digest" or state.turn.compact
         known = [] if afresh else [state.summaries.memory, *state.summaries.digests]
-        material = passages(items, [span for span in known if span and span.last <= action.last])
-        self._make = partial(summariser.of_passages, material, task, state.choice.model_for(agent))
+        self._passages = passages(items, [span for span in known if span and span.last <= action.last])
 
     async def awaited(self) -> None:
         try:
@@ -98,6 +91,15 @@ class _Job:
             metrics.COMPACTIONS.labels(self._agent, stage, trigger, "failed").inc()
             metrics.BREAKER_TRIPS.labels(self._agent).inc(self._trips_breaker)
         return self._record(text, problem)
+
+    async def _make(self) -> str:
+        if self._cached:
+            try:
+                return await self._summariser.ask(self._cached)
+            except ModelError as error:
+                if error.cause not in OVERFLOWS:  # we may not know the model's own window yet
+                    raise
+        return await self._summariser.of_passages(self._passages, self._task, self._own_model)
 
     def _record(self, text: str = "", problem: str = "") -> records.Summarised:
         return records.Summarised(self._id, text, problem, self._summariser.usage, self._summariser.cost_usd)
