@@ -1,11 +1,13 @@
 """Claude agents as a durable service."""
 
 from turnfleet.app import App
+from turnfleet_broker.client.approvals import Approval
 from turnfleet_broker.client.client import Client
 from turnfleet_broker.client.history import Page
 from turnfleet_broker.client.turn import Turn
 from turnfleet_broker.errors import (
     ConfigError,
+    Conflict,
     InvalidRequest,
     NotFound,
     Overloaded,
@@ -23,14 +25,21 @@ from turnfleet_worker.agent import Agent
 from turnfleet_worker.model.governor import RateLimit
 from turnfleet_worker.model.prices import Price
 from turnfleet_worker.options import Compaction, Limits, ModelOptions, TenantLimits
+from turnfleet_worker.policy import Allow, Ask, Deny, Hooks, Permissions, ToolCall, ToolOutput
 
 __all__ = [
     "Agent",
+    "Allow",
     "App",
+    "Approval",
+    "Ask",
     "Client",
     "Compaction",
     "ConfigError",
+    "Conflict",
+    "Deny",
     "Event",
+    "Hooks",
     "Image",
     "InvalidRequest",
     "Limits",
@@ -39,14 +48,17 @@ __all__ = [
     "NotFound",
     "Overloaded",
     "Page",
+    "Permissions",
     "Price",
     "RateLimit",
     "Result",
     "Settings",
     "TenantLimits",
     "Tool",
+    "ToolCall",
     "ToolContext",
     "ToolError",
+    "ToolOutput",
     "Turn",
     "TurnfleetError",
     "Unavailable",

@@ -21,6 +21,10 @@ class NotFound(TurnfleetError, LookupError):
     """The conversation or the turn does not exist, or no longer does."""
 
 
+class Conflict(TurnfleetError):
+    """The conversation is not in the state that the call needs. Nothing was changed."""
+
+
 class Overloaded(TurnfleetError):
     """A queue or Redis's memory is full. Nothing was stored; try again later."""
 

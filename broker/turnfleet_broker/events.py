@@ -14,6 +14,8 @@ class Message(Struct, frozen=True):
     role: Literal["user", "assistant"]
     content: list[dict[str, Any]]
     interrupted: bool = False
+    author: str = ""
+    """The person who wrote it in the agent's place, after a handover."""
 
     @property
     def text(self) -> str:
@@ -85,12 +87,23 @@ class ToolResultEvent(_Event, frozen=True, tag="tool_result"):
         return self.outcome != "ok"
 
 
+class ApprovalRequestedEvent(_Event, frozen=True, tag="approval_requested"):
+    type: ClassVar[Literal["approval_requested"]] = "approval_requested"
+    call_id: str
+    name: str
+    tool_use_id: str
+    input: dict[str, Any]
+    reason: str
+
+
 class StatusEvent(_Event, frozen=True, tag="status"):
     type: ClassVar[Literal["status"]] = "status"
     code: str
     message: str
     window_left: float | None = None
     """For the codes `context` and `context_low`: the share of the window that is free."""
+    call_id: str = ""
+    """For the codes `approved` and `denied`."""
 
 
 class CompactedEvent(_Event, frozen=True, tag="compacted"):
@@ -117,6 +130,7 @@ Event = (
     | ToolStartedEvent
     | ToolProgressEvent
     | ToolResultEvent
+    | ApprovalRequestedEvent
     | StatusEvent
     | CompactedEvent
     | ResultEvent

@@ -26,6 +26,19 @@ class Traits(Struct, frozen=True, omit_defaults=True, gc=False):
     interruptible: bool = True
 
 
+Mode = Literal["default", "ask", "read_only"]
+"""From the most lenient to the strictest."""
+
+
+class Changes(Struct, frozen=True, omit_defaults=True):
+    """What a tool or a hook has changed for the rest of the conversation."""
+
+    state: dict[str, str | None] = {}
+    """The new value of each key as JSON, or None if it was removed."""
+    model: str | None = None
+    tools: tuple[str, ...] | Literal["all"] | None = None
+
+
 class _Record(Struct, frozen=True, omit_defaults=True):
     pass
 
@@ -40,6 +53,75 @@ class TurnStarted(_Record, frozen=True, tag="turn_started"):
     tools: tuple[str, ...] | None = None
     compact: str | None = None
     """If set, the turn only compacts, with these instructions. It has no content, and the agent of the turn before."""
+    mode: Mode = "default"
+    kind: Literal["chat", "idle", "person"] = "chat"
+    """The others ask nothing of the model: the idle timeout has run out, or `author` speaks in the agent's place."""
+    author: str = ""
+
+
+class Queued(_Record, frozen=True, tag="queued"):
+    """An input has to wait. It would rather join the running turn, or it is meant for a person."""
+
+    turn: str
+    agent: str = ""
+    steers: bool = False
+    handed_over: bool = False
+
+
+class TurnJoined(_Record, frozen=True, tag="turn_joined"):
+    """An input has become part of the running turn, and will share its result."""
+
+    into: str
+    turn: str
+    agent: str
+    content: Raw
+
+
+class HandedOver(_Record, frozen=True, tag="handed_over"):
+    reason: str
+    by: str
+
+
+class HandedBack(_Record, frozen=True, tag="handed_back"):
+    note: str
+    by: str
+
+
+class Forked(_Record, frozen=True, tag="forked"):
+    """All before this was copied from another conversation."""
+
+    source: str
+
+
+class Answered(_Record, frozen=True, tag="answered"):
+    """What a hook or a policy said."""
+
+    hook: str
+    subject: str = ""
+    verdict: Literal["allow", "deny", "ask", "failed"] = "allow"
+    text: str = ""
+    input: str = ""
+    """A call's rewritten input, as JSON."""
+    version: int = 0
+    """Of the conversation's state that it saw."""
+    changes: Changes | None = None
+
+
+class ApprovalRequested(_Record, frozen=True, tag="approval_requested"):
+    call: str
+    name: str
+    use_id: str
+    input: Raw
+    reason: str
+    schema: str
+    """A digest of the tool's schema, which says what the input meant."""
+
+
+class ApprovalAnswered(_Record, frozen=True, tag="approval_answered"):
+    call: str
+    approved: bool
+    by: str
+    reason: str
 
 
 class ModelSet(_Record, frozen=True, tag="model_set"):
@@ -102,10 +184,11 @@ class CallDispatched(_Record, frozen=True, tag="call_dispatched"):
 
 
 class CallRefused(_Record, frozen=True, tag="call_refused"):
-    """The traits of a call that will not be dispatched, where they bear on its siblings."""
+    """The traits of a call that will not be dispatched, and why, if it was denied."""
 
     call: str
     traits: Traits
+    denied: str = ""
 
 
 class CallStarted(_Record, frozen=True, tag="call_started"):
@@ -133,6 +216,7 @@ class CallEnded(_Record, frozen=True, tag="call_ended"):
     use_id: str
     outcome: Outcome
     content: Raw
+    changes: Changes | None = None
 
 
 class LateResult(_Record, frozen=True, tag="late_result"):
@@ -144,6 +228,8 @@ class LateResult(_Record, frozen=True, tag="late_result"):
     outcome: Outcome
     content: Raw
     note: str
+    changes: Changes | None = None
+    turn: str = ""
 
 
 class Note(_Record, frozen=True, tag="note"):
@@ -221,6 +307,14 @@ class Stop(_Record, frozen=True, tag="stop"):
     turn: str
     status: Status
     reason: str
+    superseded: bool = False
+    """By a newer message or a person, as opposed to being called off."""
+
+
+class Concluded(_Record, frozen=True, tag="concluded"):
+    """The result is settled, and only the hook that is told of it has yet to run."""
+
+    result: Result
 
 
 class TurnEnded(_Record, frozen=True, tag="turn_ended"):
@@ -265,6 +359,15 @@ Record = (
     | Note
     | Notice
     | Edited
+    | Queued
+    | TurnJoined
+    | HandedOver
+    | HandedBack
+    | Forked
+    | Answered
+    | ApprovalRequested
+    | ApprovalAnswered
+    | Concluded
     | SummaryStarted
     | Summarised
     | ThinkingUnbound

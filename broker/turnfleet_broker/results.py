@@ -36,7 +36,9 @@ class CallSummary(Struct, frozen=True):
     call_id: str
     name: str
     input: Any
-    idempotency_key: str
+    idempotency_key: str = ""
+    reason: str = ""
+    """Of a denial."""
 
 
 class Result(Struct, frozen=True, omit_defaults=True):
@@ -65,3 +67,4 @@ ENDINGS: dict[Outcome, str] = {
 }
 SIBLING_FAILED = "the call to %s (%s) failed"
 SIBLING_UNKNOWN = "the outcome of the call to %s (%s) is unknown"
+SCHEMA_CHANGED = "the tool's parameters have changed since this call was put up for approval; make the call again"

@@ -130,7 +130,8 @@ async def test_queued_turns_are_cancelled_with_no_worker_up_and_never_reach_the_
     assert await running.client.cancel("c") == 2
 
     for turn in turns:
-        [event] = await all_events(turn)
+        *before, event = await all_events(turn)
+        assert [each.code for each in before] == ["queued"] * (turn is turns[1])
         assert (event.result.status, await all_events(turn, after=event.id)) == ("cancelled", [])
     await running.add_coordinator()
     await assert_goes_on(running)

@@ -172,7 +172,7 @@ async def test_a_def_tool_reports_progress_while_it_runs_and_sees_the_cancel(fle
 
 
 async def test_a_call_waits_for_a_worker_of_its_own_pool_and_listeners_hear_why(fleet, bench, monkeypatch):
-    monkeypatch.setattr("turnfleet_worker.loop.rules.calls._DELAY_SECONDS", 0)
+    monkeypatch.setattr("turnfleet_worker.loop.round._DELAY_SECONDS", 0)
     render = bench.tool("render", read_only=True, pool="gpu")
     running = await fleet(bench.app(render), [Reply(call("render", "a"), call("read", "b")), "Done."], tool_workers=0)
     await running.add_tool_worker(pools=["default"])

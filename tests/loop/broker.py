@@ -56,7 +56,7 @@ class Broker:
     def do_log(self, record, _):
         self.append(decode_record(record))
 
-    do_reply = do_log
+    do_reply = do_refuse = do_log
 
     def do_abandon(self, record, why):
         self.append(decode_record(record))
@@ -73,9 +73,9 @@ class Broker:
         if (call := self.open.get(id)) and not call.running:
             self.stop_siblings(call, self.give_up(call, why))
 
-    def do_end(self, record, _):
+    def do_finish(self, result, _):
         self.revoke_calls("the turn ended")
-        self.append(decode_record(record))
+        self.append(records.TurnEnded(self.turn, msgspec.json.decode(result, type=Result)))
         self.turn = ""
 
     # For tool workers.

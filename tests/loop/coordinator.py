@@ -11,7 +11,7 @@ import msgspec
 from tests.loop import model
 from turnfleet.testing import check_request
 from turnfleet_broker import records
-from turnfleet_broker.runtime.claim import Batch
+from turnfleet_broker.runtime.batch import Batch
 from turnfleet_broker.transcript import INTERRUPTED
 from turnfleet_worker.effects import HANDLERS
 from turnfleet_worker.loop import actions
@@ -138,5 +138,5 @@ STAND_INS = {
     actions.Summarise: Coordinator._summarise,
     actions.Interrupt: Coordinator._interrupt,
     actions.CheckPool: lambda self, action, batch: batch.log(records.CallDelayed(action.call, True)),
-    actions.End: lambda self, action, batch: batch.end(records.TurnEnded(self.broker.turn, action.result), None),
+    actions.End: lambda self, action, batch: batch.end(action.result),
 }

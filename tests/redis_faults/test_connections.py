@@ -52,10 +52,10 @@ async def test_a_script_whose_reply_is_lost_takes_effect_once(proxy, real_redis,
     assert running.api.served == 4
 
 
-@pytest.mark.parametrize("record", ["step_started", "replied", "call_dispatched", "turn_ended"])
+@pytest.mark.parametrize("record", [b'"step_started"', b'"replied"', b'"call_dispatched"', b'"status":"completed"'])
 async def test_each_kind_of_commit_is_logged_once_when_its_reply_is_lost(proxy, open_shop, shop, record):
     running = await open_shop(proxy.url)
-    lost = proxy.lose_reply(b'{"type":"%s"' % record.encode())
+    lost = proxy.lose_reply(record)
     await shop.serves(running.client, "warm-up")
     await shop.serves(running.client, "c")
     assert lost.is_set()

@@ -1,8 +1,8 @@
 """What a running tool knows about its call, and how it reports back."""
 
 import secrets
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
 
 
 class ToolError(Exception):
@@ -10,7 +10,7 @@ class ToolError(Exception):
 
 
 class ToolContext:
-    """Passed to a tool that has a parameter of this type. In a test, make one: `ToolContext({"customer": "u9"})`."""
+    """Passed to hooks, and to a tool that has a parameter of this type. A test can make one."""
 
     __slots__ = (
         "_on_progress",
@@ -19,13 +19,21 @@ class ToolContext:
         "context",
         "conversation",
         "idempotency_key",
+        "model",
         "reported",
+        "state",
         "tenant",
+        "tools",
         "turn",
     )
 
     context: Mapping[str, Any]
     """What the caller passed to `send`. The model can neither see nor change it."""
+    state: dict[str, Any]
+    """JSON data that the conversation's tools and hooks share. Changes are kept if the call succeeds."""
+    model: str | None
+    """What was passed to `set_model`; likewise `tools`."""
+    tools: tuple[str, ...] | Literal["all"] | None
     idempotency_key: str
     """The same whenever this call is repeated. Pass it to the service that performs the side effect."""
     cancelled: bool
@@ -37,6 +45,7 @@ class ToolContext:
         self,
         context: Mapping[str, Any] | None = None,
         *,
+        state: dict[str, Any] | None = None,
         idempotency_key: str | None = None,
         tenant: str = "default",
         conversation: str = "test",
@@ -46,6 +55,8 @@ class ToolContext:
     ) -> None:
         self.context = {} if context is None else context
         self.idempotency_key = secrets.token_hex(16) if idempotency_key is None else idempotency_key
+        self.state = {} if state is None else state
+        self.model = self.tools = None
         self.tenant = tenant
         self.conversation = conversation
         self.turn = turn
@@ -60,6 +71,16 @@ class ToolContext:
             self.reported.append(text)
         else:
             self._on_progress(text)
+
+    def set_model(self, model: str | None) -> None:
+        """For the conversation's later steps: one that the agent allows, or None for the usual one."""
+        self.model = model or ""
+
+    def set_tools(self, names: Iterable[str] | None) -> None:
+        """Offer only these of the agent's tools in later steps, or with None all. This costs the prompt cache."""
+        if isinstance(names, str):
+            raise TypeError("set_tools takes a list of names")
+        self.tools = "all" if names is None else tuple(names)
 
     def __repr__(self) -> str:
         # A repr ends up in logs and error messages, where `context` must never be.

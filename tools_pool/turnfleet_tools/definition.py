@@ -1,6 +1,7 @@
 """`@tool`: a typed function, with what the model and the scheduler need to know about it."""
 
 import functools
+import hashlib
 import inspect
 import math
 import re
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, U
 
 from turnfleet_broker.content import clean_text
 from turnfleet_broker.errors import ConfigError
-from turnfleet_broker.records import Traits
+from turnfleet_broker.records import Traits, encode
 from turnfleet_tools.context import ToolContext
 from turnfleet_tools.schema import InvalidInput
 from turnfleet_tools.signature import Signature
@@ -100,6 +101,7 @@ class Tool(Generic[P, R]):
             "description": clean_text(description or self._signature.description or self.name),
             "input_schema": self._signature.schema,
         }
+        self.schema_digest = hashlib.blake2b(encode(self._signature.schema), digest_size=8).hexdigest()
         self._function: Callable[..., R] = function
         functools.update_wrapper(self, function, updated=())
 

@@ -11,12 +11,13 @@ import msgspec
 
 from turnfleet_broker.content import clean_text
 from turnfleet_broker.keys import split_key
-from turnfleet_broker.records import Progress, encode
-from turnfleet_broker.results import ENDINGS, Outcome
+from turnfleet_broker.records import Changes, Progress, encode
+from turnfleet_broker.results import ENDINGS, SCHEMA_CHANGED, Outcome
 from turnfleet_broker.runtime.job import Job
 from turnfleet_broker.runtime.lease import LiveWriter
 from turnfleet_broker.transcript import result_text
 from turnfleet_tools import metrics
+from turnfleet_tools.changes import changes_of
 from turnfleet_tools.context import ToolContext, ToolError
 from turnfleet_tools.definition import InvalidInput, Tool
 from turnfleet_tools.results import UnusableResult, describe_failure, encode_result
@@ -27,7 +28,7 @@ _MAX_PROGRESS_CHARACTERS = 4096
 _MAX_PROGRESS_PENDING = 100
 _MAX_LATE_CHARACTERS = 2000
 
-Ending = tuple[Outcome, bytes]
+Ending = tuple[Outcome, bytes, Changes | None]
 
 
 class _Refused(Exception):
@@ -49,6 +50,7 @@ class Execution:
         tenant, conversation = split_key(job.key)
         self._ctx = ToolContext(
             msgspec.json.decode(job.context),
+            state=msgspec.json.decode(job.state) if job.state else None,
             idempotency_key=job.idempotency_key,
             tenant=tenant,
             conversation=conversation,
@@ -93,7 +95,7 @@ class Execution:
         if self._report:
             await self._report
         if ending and (self._interrupted or not await job.settle(*ending)) and not job.traits.read_only:
-            await job.settle_late(*ending, self._late_note(*ending))
+            await job.settle_late(*ending, self._late_note(*ending[:2]))
 
     async def _clear_up(self, why: str) -> None:
         """The call was ended between its start mark and its start. If as unknown, we know better."""
@@ -112,8 +114,8 @@ class Execution:
         ours = tool.traits(arguments)
         if job.traits.read_only > ours.read_only or job.traits.idempotent > ours.idempotent:
             raise _Refused("the tool is being changed, and its versions disagree on its side effects")
-        if job.revoked:
-            raise _Refused("it was stopped just before its start")
+        if job.approved_schema not in ("", tool.schema_digest):
+            raise _Refused(SCHEMA_CHANGED)
         return arguments
 
     async def _attempt(self, arguments: dict[str, Any]) -> Ending | None:
@@ -128,7 +130,7 @@ class Execution:
                 return await anyio.to_thread.run_sync(
                     self._in_thread, arguments, limiter=self._threads, abandon_on_cancel=True
                 )
-            return _success(await tool.invoke(self._ctx, arguments))
+            return self._success(await tool.invoke(self._ctx, arguments))
         except BaseException as error:  # even SystemExit: a tool ends its call, not the process
             if not (isinstance(error, asyncio.CancelledError) and task and task.cancelling()):
                 return self._failure(error)
@@ -143,15 +145,23 @@ class Execution:
 
     def _in_thread(self, arguments: dict[str, Any]) -> Ending:
         try:
-            return _success(self._tool.invoke(self._ctx, arguments))
+            return self._success(self._tool.invoke(self._ctx, arguments))
         except BaseException as error:
             return self._failure(error)
+
+    def _success(self, value: object) -> Ending:
+        changes = None
+        try:
+            changes = changes_of(self._ctx, self._job.state)
+            return "ok", encode_result(value), changes
+        except UnusableResult as error:
+            return "error", encode(f"The tool ran to its end, but its result cannot be shown: {error}"), changes
 
     def _failure(self, error: BaseException) -> Ending:
         if not isinstance(error, ToolError):
             ids = {"tool": self._tool.name, "conversation": self._job.key, "call": self._job.call}
             log.warning("a tool raised", extra=ids, exc_info=error)
-        return "error", encode(describe_failure(error))
+        return "error", encode(describe_failure(error)), None
 
     def _revoked(self) -> None:
         self._interrupt("interrupted" if self._job.traits.read_only else "unknown")
@@ -199,12 +209,5 @@ class Execution:
         return [encode(Progress(self._job.call, self._tool.name, text)) for text in texts]
 
 
-def _success(value: object) -> Ending:
-    try:
-        return "ok", encode_result(value)
-    except UnusableResult as error:
-        return "error", encode(f"The tool ran to its end, but its result cannot be shown: {error}")
-
-
 def _ending(outcome: Outcome, why: str) -> Ending:
-    return outcome, encode(ENDINGS[outcome] % why)
+    return outcome, encode(ENDINGS[outcome] % why), None

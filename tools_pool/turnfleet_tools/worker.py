@@ -60,6 +60,8 @@ class ToolWorker(Role[Job]):
         execution = Execution(lease, self._tools[lease.record.name], self._threads)
         if self.namespace.min_replicas and not lease.traits.read_only and not await lease.start_is_safe():
             return await execution.decline("its start was not confirmed")
+        if lease.revoked:  # then the call has ended, unless a failover has undone that
+            return await execution.decline("it was stopped just before its start")
         if self.out_of_time:
             return await execution.decline(_SHUT_DOWN)
         self._executions.add(execution)

@@ -15,6 +15,7 @@ from turnfleet_tools.definition import Tool
 from turnfleet_worker.context.reading import read_result
 from turnfleet_worker.options import Compaction, Json, Limits, ModelOptions, check_positive
 from turnfleet_worker.output import Output
+from turnfleet_worker.policy import Hooks, Permissions
 
 _MIN_WINDOW = 1000
 
@@ -41,6 +42,8 @@ class Agent:
     compaction: Compaction = field(default_factory=Compaction)
     limits: Limits = field(default_factory=Limits)
     options: ModelOptions = field(default_factory=ModelOptions)
+    permissions: Permissions = field(default_factory=Permissions)
+    hooks: Hooks = field(default_factory=Hooks)
     answer: Output | None = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -59,7 +62,13 @@ class Agent:
                 raise ConfigError(f"{name} must be a model's id, not {model!r}")
         if not isinstance(self.system, str) or clean_text(self.system) != self.system:
             raise ConfigError("system must be text, without NUL characters or lone surrogates")
-        for name, kind in (("compaction", Compaction), ("limits", Limits), ("options", ModelOptions)):
+        for name, kind in (
+            ("compaction", Compaction),
+            ("limits", Limits),
+            ("permissions", Permissions),
+            ("hooks", Hooks),
+            ("options", ModelOptions),
+        ):
             if not isinstance(getattr(self, name), kind):
                 raise ConfigError(f"{name} must be a {kind.__name__}, not {type(getattr(self, name)).__name__}")
         check_positive(self, max_tokens=int, max_steps=int, max_cost_usd=float, context_window=int)
@@ -68,8 +77,6 @@ class Agent:
         for tool in self.tools:
             if not isinstance(tool, Tool):
                 raise ConfigError(f"{getattr(tool, '__name__', tool)!r} is not a tool; decorate it with @tool")
-            if tool.may_need_approval:
-                raise ConfigError(f"tool {tool.name!r} asks for approval, which this version cannot wait for")
         for name, count in Counter(each["name"] for each in self.definitions).items():
             if count > 1:
                 raise ConfigError(f"two tools are named {name!r}")
@@ -88,6 +95,14 @@ class Agent:
     def models(self) -> frozenset[str]:
         """Those that a turn may run on."""
         return frozenset(filter(None, (self.model, self.fallback_model, *self.options.allowed_models)))
+
+    @cached_property
+    def may_ask(self) -> bool:
+        """Whether a call can need the policy or a person."""
+        permissions = self.permissions
+        return bool(
+            permissions.can_use_tool or permissions.mode == "ask" or any(each.may_need_approval for each in self.tools)
+        )
 
     @cached_property
     def efforts(self) -> frozenset[str]:

@@ -7,7 +7,6 @@ from typing import Any
 
 from turnfleet_broker import keys
 from turnfleet_broker.namespace import offer
-from turnfleet_broker.records import TurnEnded
 from turnfleet_broker.results import Result
 from turnfleet_broker.runtime.accounts import Accounts
 from turnfleet_broker.runtime.claim import Claim, Fenced
@@ -122,5 +121,5 @@ class Coordinator(Role[Claim]):
                 self._recent.keep(claim.key, driver.state)
 
     async def _fail(self, claim: Claim, reason: str) -> None:
-        await claim.end_unread(TurnEnded(claim.turn, Result("failed", reason, cost_usd=None)))
+        await claim.end_unread(Result("failed", reason, cost_usd=None))
         metrics.TURNS.labels(_ABSENT.name, "failed").inc()

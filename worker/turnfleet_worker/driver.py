@@ -6,8 +6,10 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import TYPE_CHECKING, Any
 
 from turnfleet_broker.records import Entry, Record
-from turnfleet_broker.runtime.claim import Batch, Claim, Rewound
+from turnfleet_broker.runtime.batch import Batch
+from turnfleet_broker.runtime.claim import Claim, Rewound
 from turnfleet_worker.agent import Agent
+from turnfleet_worker.loop.actions import Alarm
 from turnfleet_worker.loop.decide import decide
 from turnfleet_worker.loop.observations import Observation
 from turnfleet_worker.loop.state import State, fold, observe
@@ -33,6 +35,8 @@ class Driver:
         self.effects: dict[str, asyncio.Task[None]] = {}
         self.outlasting = asyncio.TaskGroup()
         """Effects that need no claim. They keep the slot, and so are bounded and drained like all else."""
+        self.lingers = True
+        """Whether what the last decision waits for may come soon."""
         self._handlers = handlers
         self._reports: list[Record] = []
         self._after_commit: list[Callable[[], None]] = []
@@ -98,7 +102,8 @@ class Driver:
         await self._catch_up()
         if self.state.turn.id != claim.turn:
             raise Unreadable
-        for name in [name for name, task in self.effects.items() if task.done()]:
+        # Not before what it has reported is folded, or the rules would ask for it again.
+        for name in [name for name, task in self.effects.items() if task.done() and not self._reports]:
             if not (task := self.effects.pop(name)).cancelled():
                 task.result()
         if self.coordinator.out_of_time and not self._reports:
@@ -131,12 +136,13 @@ class Driver:
         """Perform the actions that are due. Those that only observe need no commit before the next decision."""
         self._observed = True
         while self._observed and not batch.operations:
-            self._observed, now = False, self.claim.now()
+            self._observed, self.lingers, now = False, True, self.claim.now()
             actions = decide(self.state, self.agent)
             self._next_at = min((action.at for action in actions if action.at > now), default=math.inf)
-            for action in actions:
-                if action.at > now or batch.releases:
-                    continue
+            due = [action for action in actions if action.at <= now]
+            for action in [action for action in due if isinstance(action, Alarm)] or due:
+                if batch.releases:
+                    break
                 if not (action.lengthy and self._leaving):
                     await self._handlers[type(action)](self, action, batch)
                 elif not self.effects and not self._reports:
@@ -150,7 +156,7 @@ class Driver:
     def _park_if_due(self, batch: Batch) -> bool:
         now = self.claim.now()
         self._park_at = math.inf if self.effects else min(self._park_at, now + LINGER_SECONDS)
-        if self.effects or (now < self._park_at and not self._leaving):
+        if self.effects or (now < self._park_at and self.lingers and not self._leaving):
             return False
         self.park(batch)
         return True

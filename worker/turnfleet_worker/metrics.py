@@ -16,6 +16,7 @@ FIRST_TOKEN = Histogram(
 TOKENS = Counter("turnfleet_tokens_total", "Tokens used, discarded attempts included.", ["model", "kind"])
 COST = Counter("turnfleet_cost_usd_total", "What model calls cost, where the price is known.", ["model"])
 TRANSITIONS = Counter("turnfleet_transitions_total", "Retries, fallbacks and other recoveries.", ["agent", "name"])
+HOOK_FAILURES = Counter("turnfleet_hook_failures_total", "Hooks and policies that raised or hung.", ["agent", "hook"])
 HELD = Gauge("turnfleet_model_held", "1 while turns wait for the model's key or billing to be fixed.", ["model"])
 
 COMPACTIONS = Counter(

@@ -12,7 +12,7 @@ Effort = Literal["low", "medium", "high", "xhigh", "max"]
 Json = Mapping[str, Any]
 
 _MIN_TASK_BUDGET = 20_000
-_OUR_FIELDS = {"model", "messages", "system", "tools", "stream", "max_tokens", "cache_control", "thread"}
+_OUR_FIELDS = {"model", "messages", "system", "tools", "stream", "max_tokens", "cache_control", "thread", "fallbacks"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +25,8 @@ class Limits:
     """Delete a conversation once it has been idle for this many seconds."""
     deadline: float | None = None
     """Seconds from a turn's start after which it is stopped."""
+    idle_timeout: float | None = None
+    """Seconds without a message after which the conversation is closed, until the next one."""
     conversation_cost_usd: float | None = None
     task_budget: int | None = None
     """Tokens of output and results per turn. The model is told, so that it can pace itself."""
@@ -32,7 +34,7 @@ class Limits:
     """Tokens of output and results per turn. The turn ends at 90%, or once its steps add little."""
 
     def __post_init__(self) -> None:
-        check_positive(self, concurrent_calls=int, task_budget=int, token_budget=int)
+        check_positive(self, idle_timeout=float, concurrent_calls=int, task_budget=int, token_budget=int)
         check_positive(self, queue_timeout=float, retention=float, deadline=float, conversation_cost_usd=float)
         if self.task_budget and self.task_budget < _MIN_TASK_BUDGET:
             raise ConfigError(f"task_budget must be at least {_MIN_TASK_BUDGET}, which is the API's minimum")

@@ -6,23 +6,28 @@ import math
 import re
 import secrets
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from msgspec import Raw
 
 from turnfleet_broker import keys
+from turnfleet_broker.client import approvals
+from turnfleet_broker.client.approvals import Approval
 from turnfleet_broker.client.connections import Connections
 from turnfleet_broker.client.cursor import Cursor
+from turnfleet_broker.client.fork import MEMORY_FULL, fork
 from turnfleet_broker.client.history import MAX_PAGE_MESSAGES, Page, PageBuilder
 from turnfleet_broker.client.turn import CANCELLED, Turn, cancel
 from turnfleet_broker.content import clean_text, encode_input
-from turnfleet_broker.errors import InvalidRequest, NotFound, Overloaded
+from turnfleet_broker.errors import Conflict, InvalidRequest, NotFound, Overloaded
 from turnfleet_broker.events import Event
-from turnfleet_broker.records import START, ModelSet, TurnStarted, decode_entries, encode
+from turnfleet_broker.records import START, HandedBack, HandedOver, Mode, ModelSet, TurnStarted, decode_entries, encode
 from turnfleet_broker.settings import Settings
 
 MAX_CONTEXT_BYTES = 64 << 10
-MAX_INSTRUCTIONS = 10_000
+MAX_REMARK = 10_000
+
+WhenBusy = Literal["queue", "steer", "interrupt", "reject"]
 
 
 class Client:
@@ -69,6 +74,8 @@ class Client:
         model: str | None = None,
         effort: str | None = None,
         tools: Sequence[str] | None = None,
+        mode: Mode = "default",
+        when_busy: WhenBusy = "queue",
     ) -> Turn:
         """Store a turn. Once this returns, the turn gets exactly one result.
 
@@ -81,11 +88,18 @@ class Client:
             retention: Delete the conversation once it has been idle for this many seconds.
             model: For this turn only: one of those that the agent allows. Likewise `effort`.
             tools: For this turn only: the names of some of the agent's tools.
+            mode: For this turn only: `"ask"` or `"read_only"`, if that is stricter than the agent's own.
+            when_busy: If a turn is under way: wait for it, join it at its next step, cancel it, or raise `Conflict`.
         """
         if not isinstance(agent, str) or not re.fullmatch(keys.NAME, agent):
             raise InvalidRequest(f"{agent!r:.80} cannot be the name of an agent")
-        if priority not in _STREAMS:
-            raise InvalidRequest(f"priority must be 'interactive' or 'background', not {priority!r:.40}")
+        for name, value, choices in (
+            ("priority", priority, tuple(_STREAMS)),
+            ("mode", mode, get_args(Mode)),
+            ("when_busy", when_busy, get_args(WhenBusy)),
+        ):
+            if value not in choices:
+                raise InvalidRequest(f"{name} must be one of {', '.join(choices)}, not {value!r:.40}")
         turn = _turn_id(idempotency_key)
         key = self._key(turn if conversation is None else conversation)
         content = Raw(encode_input(input))
@@ -96,21 +110,19 @@ class Client:
         wishes += (("tool", name) for name in names or ())
         for kind, name in wishes:
             keys.checked_id(name, f"the {kind}")
-        record = TurnStarted(turn, agent, content, priority, model or "", effort or "", names)
+        record = TurnStarted(turn, agent, content, priority, model or "", effort or "", names, mode=mode)
         extras = _milliseconds(retention), _context(context)
         await self._connections.check_agent(agent)
         if wishes:
             await self._check_allowed(agent, wishes)
-        return await self._enqueue(key, record, *extras)
+        return await self._enqueue(key, record, when_busy, *extras)
 
     async def compact(self, conversation: str, *, instructions: str = "") -> Turn:
         """Have the history replaced by a summary. This is a turn: it waits for those before it, and has a result."""
         key = self._key(conversation)
-        if not isinstance(instructions, str) or len(instructions) > MAX_INSTRUCTIONS:
-            raise InvalidRequest(f"instructions must be text of at most {MAX_INSTRUCTIONS} characters")
         if not await self._connections.run("locate", key, ""):
             raise NotFound(f"there is no conversation {conversation!r}")
-        return await self._enqueue(key, TurnStarted(_turn_id(None), "", Raw(b"[]"), compact=clean_text(instructions)))
+        return await self._enqueue(key, TurnStarted(_turn_id(None), "", Raw(b"[]"), compact=_remark(instructions)))
 
     def turn(self, conversation: str, turn_id: str) -> Turn:
         return Turn(self._connections, self._key(conversation), turn_id)
@@ -118,6 +130,51 @@ class Client:
     async def cancel(self, conversation: str, reason: str = CANCELLED) -> int:
         """Stop the running turn and withdraw the queued ones. Returns how many turns that was."""
         return await cancel(self._connections, self._key(conversation), "", reason)
+
+    async def approve(self, conversation: str, call_id: str, *, by: str = "") -> None:
+        """Let a call run with exactly the input that was shown. The same answer again is harmless."""
+        await approvals.answer(self._connections, self._key(conversation), call_id, True, _remark(by), "")
+
+    async def deny(self, conversation: str, call_id: str, reason: str = "", *, by: str = "") -> None:
+        """The model is told the reason, and the turn goes on."""
+        await approvals.answer(self._connections, self._key(conversation), call_id, False, _remark(by), _remark(reason))
+
+    async def approvals(self, *, after: str = "", limit: int = 1000) -> list[Approval]:
+        """A page of the tenant's waiting approvals, oldest first. An empty one is the last."""
+        if not 1 <= limit <= 1000:
+            raise InvalidRequest(f"limit must be between 1 and 1000, not {limit}")
+        return await approvals.waiting(self._connections, self._key("_").partition(":")[0], _remark(after), limit)
+
+    async def handover(self, conversation: str, reason: str = "a person has taken over", *, by: str = "") -> None:
+        """Stop the running turn, and keep the agent silent until `handback`. What is sent meanwhile is recorded."""
+        await self._hand(conversation, "1", HandedOver(_remark(reason), _remark(by)), _remark(reason))
+
+    async def say(self, conversation: str, text: str, *, by: str, idempotency_key: str | None = None) -> Turn:
+        """Record what a person tells the customer after a handover. Listeners get it as a turn's input."""
+        keys.checked_id(by, "by")
+        if not isinstance(text, str):
+            raise InvalidRequest("a person's message must be text")
+        record = TurnStarted(_turn_id(idempotency_key), "", Raw(encode_input(text)), kind="person", author=by)
+        return await self._enqueue(self._key(conversation), record, "person")
+
+    async def handback(self, conversation: str, note: str = "", *, by: str = "") -> None:
+        """The agent answers the next message, with all that was said in view. The note is for it alone."""
+        await self._hand(conversation, "", HandedBack(_remark(note), _remark(by)), "")
+
+    async def fork(
+        self,
+        conversation: str,
+        turn_id: str | None = None,
+        *,
+        into: str | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> str:
+        """Copy the conversation as it was after that turn, or after the last that has ended. Returns the new id."""
+        into = secrets.token_hex(12) if into is None else into
+        if turn_id is not None:
+            keys.checked_id(turn_id, "a turn id")
+        await fork(self._connections, self._key(conversation), self._key(into), turn_id, _context(context))
+        return into
 
     async def set_model(self, conversation: str, model: str | None) -> None:
         """The model of the conversation's later turns: one that their agent allows, or None for the agent's own."""
@@ -150,13 +207,19 @@ class Client:
         """The events of all turns, from the start, from an event's id or from a page's cursor. It never ends."""
         return self._connections.follow(self._key(conversation), "", _cursor(after))
 
-    async def _enqueue(self, key: str, record: TurnStarted, retention: bytes = b"", context: bytes = b"") -> Turn:
+    async def _hand(self, conversation: str, to_person: str, record: HandedOver | HandedBack, reason: str) -> None:
+        if not await self._connections.run("hand_over", self._key(conversation), to_person, encode(record), reason):
+            raise NotFound(f"there is no conversation {conversation!r}")
+
+    async def _enqueue(
+        self, key: str, record: TurnStarted, when_busy: str = "queue", retention: bytes = b"", context: bytes = b""
+    ) -> Turn:
         connections, settings, stream = self._connections, self._connections.settings, _STREAMS[record.priority]
         envelope = b"\n".join((record.turn.encode(), stream.encode(), retention, context, encode(record)))
         most = settings.max_queued if record.priority == "interactive" else settings.max_queued_background
         share = math.ceil(most / len((await connections.namespace()).partitions))
         verdict, *tail = await connections.run(
-            "send", key, record.turn, stream, envelope, settings.max_queued_per_conversation, share
+            "send", key, envelope, record.agent, when_busy, settings.max_queued_per_conversation, share
         )
         match verdict:
             case b"conversation_full":
@@ -164,7 +227,11 @@ class Client:
             case b"namespace_full":
                 raise Overloaded(f"the queue of {record.priority} turns is full (its limit is {most})")
             case b"memory_full":
-                raise Overloaded("Redis has used 80% of its maxmemory; the rest is kept for turns already accepted")
+                raise Overloaded(MEMORY_FULL)
+            case b"busy":
+                raise Conflict("the conversation is busy with another turn")
+            case b"not_handed_over":
+                raise Conflict("a person can speak only in a conversation that has been handed over")
         return Turn(connections, key, record.turn, tail[0].decode() if tail else None)
 
     async def _check_allowed(self, agent: str | None, wishes: list[tuple[str, str]]) -> None:
@@ -189,6 +256,12 @@ _STREAMS = {"interactive": keys.TURNS, "background": keys.BACKGROUND_TURNS}
 
 def _cursor(text: str | None) -> Cursor:
     return Cursor() if text is None else Cursor.parse(text)
+
+
+def _remark(text: str) -> str:
+    if not isinstance(text, str) or len(text) > MAX_REMARK:
+        raise InvalidRequest(f"expected text of at most {MAX_REMARK} characters, not {text!r:.40}")
+    return clean_text(text)
 
 
 def _turn_id(idempotency_key: str | None) -> str:

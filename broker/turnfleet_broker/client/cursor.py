@@ -74,7 +74,7 @@ class Cursor(Struct):
         elif ends_turn and self.attempt:
             yield self._discard()
         self.tail, self.number = entry.id, number_of(entry.id)
-        if ends_turn or type(record) in (records.TurnStarted, records.Replied):
+        if ends_turn or type(record) in (records.TurnStarted, records.TurnJoined, records.Replied):
             self.anchor = entry.id
         if event := self._event_for(record):
             yield event
@@ -85,9 +85,17 @@ class Cursor(Struct):
                 arguments: Any = _decode(record.input)
                 return events.ToolStartedEvent(str(self), self.turn, record.call, record.name, record.use_id, arguments)
             case records.CallEnded() | records.LateResult():
-                content, late = _decode(record.content), type(record) is records.LateResult
+                late = isinstance(record, records.LateResult)
+                turn = record.turn if isinstance(record, records.LateResult) else self.turn
                 return events.ToolResultEvent(
-                    str(self), self.turn, record.call, record.name, record.use_id, record.outcome, content, late
+                    str(self),
+                    turn,
+                    record.call,
+                    record.name,
+                    record.use_id,
+                    record.outcome,
+                    _decode(record.content),
+                    late,
                 )
             case records.StepStarted():
                 self._stream(record.attempt)
@@ -99,14 +107,35 @@ class Cursor(Struct):
             case records.TurnStarted():
                 self.turn = record.turn
                 return events.TurnStartedEvent(str(self), self.turn, record.agent, message_of(self.turn, record))
-            case records.Notice():
-                return events.StatusEvent(str(self), self.turn, record.code, record.message, record.window_left)
-            case records.Edited(stage=stage, trigger=trigger) if trigger:
-                return events.CompactedEvent(str(self), self.turn, stage, trigger, record.before, record.after)
+            case records.TurnJoined():
+                self.turn = record.into
+                return events.TurnStartedEvent(str(self), record.turn, record.agent, message_of(record.turn, record))
             case records.TurnEnded():
                 if record.turn == self.turn:
                     self.turn = ""
                 return events.ResultEvent(str(self), record.turn, record.result)
+            case records.ApprovalRequested():
+                asked: Any = _decode(record.input)
+                return events.ApprovalRequestedEvent(
+                    str(self), self.turn, record.call, record.name, record.use_id, asked, record.reason
+                )
+            case records.Edited() if record.trigger:
+                return events.CompactedEvent(
+                    str(self), self.turn, record.stage, record.trigger, record.before, record.after
+                )
+            case records.Notice():
+                return events.StatusEvent(str(self), self.turn, record.code, record.message, record.window_left)
+            case records.Queued():
+                return events.StatusEvent(str(self), record.turn, "queued", "The message waits for its turn.")
+            case records.ApprovalAnswered():
+                code = "approved" if record.approved else "denied"
+                message = f"The call was {code}{_by(record.by)}{_because(record.reason)}"
+                return events.StatusEvent(str(self), self.turn, code, message, call_id=record.call)
+            case records.HandedOver():
+                message = f"The conversation was handed over{_by(record.by)}{_because(record.reason)}"
+                return events.StatusEvent(str(self), self.turn, "handed_over", message)
+            case records.HandedBack():
+                return events.StatusEvent(str(self), self.turn, "handed_back", f"It was handed back{_by(record.by)}.")
         return None
 
     def _rest_of(self, reply: records.Replied) -> Iterator[Event]:
@@ -140,7 +169,17 @@ class Cursor(Struct):
         self.attempt, self.text, self.thinking = attempt, 0, 0
 
 
-def message_of(turn: str, record: records.TurnStarted | records.Replied) -> Message:
-    if isinstance(record, records.TurnStarted):
-        return Message(turn, "user", _decode(record.content))
-    return Message(turn, "assistant", _decode(record.content), record.stop_reason == INTERRUPTED)
+def message_of(turn: str, record: records.TurnStarted | records.TurnJoined | records.Replied) -> Message:
+    if isinstance(record, records.Replied):
+        return Message(turn, "assistant", _decode(record.content), record.stop_reason == INTERRUPTED)
+    if isinstance(record, records.TurnStarted) and record.author:
+        return Message(turn, "assistant", _decode(record.content), author=record.author)
+    return Message(turn, "user", _decode(record.content))
+
+
+def _by(who: str) -> str:
+    return f" by {who}" if who else ""
+
+
+def _because(reason: str) -> str:
+    return f": {reason}" if reason else "."

@@ -38,19 +38,19 @@ class PageBuilder:
     def take(self, entry: Entry) -> bool:
         """False if the page is full, and the entry belongs to the next."""
         match record := entry.record:
-            case records.TurnStarted() | records.StepStarted():
+            case records.TurnStarted() | records.TurnJoined() | records.StepStarted():
                 self._flush_results()
                 # A reply and its results stay on one page.
-                if self._is_full(room_for=1 if isinstance(record, records.TurnStarted) else 2):
+                if self._is_full(room_for=2 if isinstance(record, records.StepStarted) else 1):
                     return False
                 self._streaming = isinstance(record, records.StepStarted)
                 if isinstance(record, records.TurnStarted):
                     self._turn = record.turn
-                    if record.compact is None:
-                        self._add(record)
+                if not isinstance(record, records.StepStarted) and bytes(record.content) != b"[]":
+                    self._add(record, record.turn)
             case records.Replied():
                 self._streaming = False
-                self._add(record)
+                self._add(record, self._turn)
             case records.StepAbandoned():
                 self._streaming, self._results, self._discarded = False, [], record.attempt
             case records.CallEnded() if not record.call.startswith(f"{self._discarded}."):
@@ -74,8 +74,8 @@ class PageBuilder:
         )
         return self._full
 
-    def _add(self, record: records.TurnStarted | records.Replied) -> None:
-        self._messages.append(message_of(self._turn, record))
+    def _add(self, record: records.TurnStarted | records.TurnJoined | records.Replied, turn: str) -> None:
+        self._messages.append(message_of(turn, record))
         self._size += len(record.content)
 
     def _flush_results(self) -> None:

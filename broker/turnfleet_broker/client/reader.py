@@ -18,7 +18,15 @@ from turnfleet_broker.records import START, Entry, decode_entries, decode_frame,
 _MAX_FRAMES = 64
 _HEADS_PER_SCRIPT = 500
 # Their events cannot be taken back, so they are shown only once a failover cannot lose them.
-_FINAL = (records.TurnStarted, records.Replied, records.CallEnded, records.LateResult, records.TurnEnded)
+_FINAL = (
+    records.TurnStarted,
+    records.TurnJoined,
+    records.ApprovalRequested,
+    records.Replied,
+    records.CallEnded,
+    records.LateResult,
+    records.TurnEnded,
+)
 
 
 class Reader:

@@ -16,49 +16,109 @@ if more or number_of(after) < c.alarm or (ARGV[#ARGV - 2] == 'park' and #news > 
   return {'stale', NOW, news, more and 1 or 0}
 end
 
-set(c, 'commits', ARGV[3])
-for i = 5, #ARGV, 3 do
-  local operation, a, b = ARGV[i], ARGV[i + 1], ARGV[i + 2]
-  if operation == 'log' then
-    append(c, a)
-  elseif operation == 'reply' then  -- progress, which clears it of suspicion
-    append(c, a)
-    set(c, 'deaths', 0)
-  elseif operation == 'abandon' then
-    append(c, a)
-    revoke_calls(c, b)
-  elseif operation == 'stop' then
-    stop_turn(c, a, b)
-  elseif operation == 'summary' then
-    append(c, a)
-    set(c, 'summary', b)
-  elseif operation == 'dispatch' then
-    local call = cjson.decode(a)
-    call.dispatched = NOW
-    queue_call(c, call, 'calls:' .. call.pool, b)
-  elseif operation == 'expire' then  -- unless a worker has taken it meanwhile
-    local call = load_call(c, a)
-    if call and not call.running then stop_siblings(c, call, give_up(c, call, b)) end
-  elseif operation == 'gate' then
-    enter_gate(c, a, b)
-  elseif operation == 'park' then
-    release(c)
-    if a ~= '' then redis.call('ZADD', P .. 'timers', a, c.key) end
-  elseif operation == 'hand_over' then
-    release(c)
-    enqueue(c, c.stream)
-  elseif operation == 'end' then
-    revoke_calls(c, 'the turn ended')
-    append(c, a)
-    local span = 'turn:' .. c.turn
-    set(c, span, redis.call('HGET', c.state, span) .. ' ' .. c.tail)
-    set(c, 'turn', '')
-    set(c, 'deaths', 0)
-    if b ~= 'unchanged' then redis.call('HSET', c.state, 'agent_retention', b) end
-    release(c)
-    rest(c)
+local operations = {}
+
+function operations.log(record)
+  append(c, record)
+end
+
+function operations.reply(record)  -- progress, which clears it of suspicion
+  append(c, record)
+  set(c, 'deaths', 0)
+end
+
+function operations.abandon(record, why)
+  append(c, record)
+  revoke_calls(c, why)
+end
+
+function operations.stop(status, reason)
+  stop_turn(c, status, reason)
+end
+
+function operations.summary(record, id)
+  append(c, record)
+  set(c, 'summary', id)
+end
+
+function operations.dispatch(encoded, started_record)
+  local call = cjson.decode(encoded)
+  call.dispatched = NOW
+  queue_call(c, call, 'calls:' .. call.pool, started_record)
+end
+
+function operations.expire(id, why)  -- unless a worker has taken it meanwhile
+  local call = load_call(c, id)
+  if call and not call.running then stop_siblings(c, call, give_up(c, call, why)) end
+end
+
+function operations.refuse(record, call)
+  append(c, record)
+  close_approval(c, call)
+end
+
+function operations.ask(record, call)
+  ask_approval(c, call, record)
+end
+
+function operations.deny(record, call)
+  answer_approval(c, call, 'denied', record)
+end
+
+function operations.join(turn)
+  for _, envelope in ipairs(redis.call('LRANGE', P .. 'inbox:' .. c.key, 0, -1)) do
+    local queued = open_envelope(envelope)
+    if queued and queued.turn == turn then
+      take_envelope(c, envelope, queued)
+      local fields = string.sub(envelope, queued.record_at + #'{"type":"turn_started",')
+      append(c, '{"type":"turn_joined","into":"' .. c.turn .. '",' .. fields)
+      redis.call('HSET', c.state, 'joined', (redis.call('HGET', c.state, 'joined') or ' ') .. turn .. ' ')
+    end
   end
 end
-save(c)
+
+function operations.gate(gate, place)
+  enter_gate(c, gate, place)
+end
+
+function operations.park(wake_at)
+  release(c)
+  if wake_at ~= '' then redis.call('ZADD', P .. 'timers', wake_at, c.key) end
+end
+
+function operations.hand_over()
+  release(c)
+  enqueue(c, c.stream)
+end
+
+function operations.retain(milliseconds)
+  redis.call('HSET', c.state, 'agent_retention', milliseconds)
+end
+
+function operations.finish(result, shared_result)
+  local function ending(turn, its_result)
+    end_turn(c, turn, '{"type":"turn_ended","turn":"' .. turn .. '","result":' .. its_result .. '}')
+  end
+  revoke_calls(c, 'the turn ended')
+  close_approvals(c)
+  local joined = redis.call('HGET', c.state, 'joined')
+  if joined then
+    for turn in string.gmatch(joined, '%S+') do ending(turn, shared_result) end
+    redis.call('HDEL', c.state, 'joined')
+  end
+  ending(c.turn, result)
+  set(c, 'turn', '')
+  set(c, 'deaths', 0)
+  release(c)
+  rest(c)
+end
+
+function operations.idle_after(milliseconds)
+  if c.phase == '' then redis.call('ZADD', P .. 'timers', NOW + milliseconds, c.key) end
+end
+
+set(c, 'commits', ARGV[3])
+for i = 5, #ARGV, 3 do operations[ARGV[i]](ARGV[i + 1], ARGV[i + 2]) end
 for _, added in ipairs(c.added) do news[#news + 1] = added end
+save(c)
 return {'done', NOW, news, 0}

@@ -1,29 +1,34 @@
--- uses: lanes
+-- uses: lanes calls memory
 -- Accepts a turn. Its id comes from the idempotency key, so a repeat finds it already there.
--- ARGV: conversation, turn, stream, envelope, limit per conversation, limit per partition.
+-- ARGV: conversation, envelope, agent, what to do if it is busy, limit per conversation, limit per partition.
+-- A person's message has 'person' for that, and is taken only after a handover.
 
-local key, turn, stream, envelope = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
-local state, inbox = P .. 'state:' .. key, P .. 'inbox:' .. key
+local key, envelope, when_busy = ARGV[1], ARGV[2], ARGV[4]
+local c, queued = load_conversation(key), open_envelope(envelope)
+local waiting = c and redis.call('LLEN', P .. 'inbox:' .. key) or 0
+local busy = c and (c.turn ~= '' or waiting > 0)
 
-if redis.call('HEXISTS', state, 'turn:' .. turn) == 1 then return {'known'} end
-if redis.call('LLEN', inbox) >= tonumber(ARGV[5]) then return {'conversation_full'} end
-if (tonumber(redis.call('HGET', P .. 'meta', 'queued:' .. stream)) or 0) >= tonumber(ARGV[6]) then
+if c and redis.call('HEXISTS', c.state, 'turn:' .. queued.turn) == 1 then return {'known'} end
+if busy and when_busy == 'reject' then return {'busy'} end
+if when_busy == 'person' and not (c and c.handed_over ~= '') then return {'not_handed_over'} end
+if waiting >= tonumber(ARGV[5]) then return {'conversation_full'} end
+if (tonumber(redis.call('HGET', P .. 'meta', 'queued:' .. queued.stream)) or 0) >= tonumber(ARGV[6]) then
   return {'namespace_full'}
 end
-local memory = redis.call('INFO', 'memory')
-local most = tonumber(string.match(memory, '\nmaxmemory:(%d+)')) or 0
-if most > 0 and string.match(memory, '\nused_memory:(%d+)') + #envelope > 0.8 * most then return {'memory_full'} end
+if not has_room_for(#envelope) then return {'memory_full'} end
 
-local c = load_conversation(key)
-if not c then
-  redis.call('HSET', state, 'created', NOW, 'number', 0, 'tail', START)
-  c = load_conversation(key)
-end
-redis.call('RPUSH', inbox, envelope)
-redis.call('HINCRBY', P .. 'meta', 'queued:' .. stream, 1)
+c = c or create_conversation(key)
+local tail, handed_over = c.tail, c.handed_over ~= ''
 redis.call('ZADD', P .. 'conversations', NOW, key)
-redis.call('ZREM', P .. 'expiry', key)
-set(c, 'turn:' .. turn, 'queued')
-if c.phase == '' and c.turn == '' then enqueue(c, stream) end
-save(c)
-return {'accepted', c.tail}
+accept(c, 'RPUSH', envelope)
+if busy or handed_over then
+  -- It may not act under the context of a turn that was sent with another.
+  local steers = when_busy == 'steer' and c.turn ~= '' and not handed_over
+    and (queued.context == '' or queued.context == redis.call('HGET', c.state, 'context'))
+  append(c, '{"type":"queued","turn":"' .. queued.turn .. '","agent":"' .. ARGV[3] .. '","steers":' .. tostring(steers)
+    .. ',"handed_over":' .. tostring(handed_over) .. '}')
+  if steers then set(c, 'alarm', c.number) end
+end
+local interrupts = when_busy == 'interrupt' and c.turn ~= '' and not handed_over
+save_and_tell(c, interrupts and stop_turn(c, 'cancelled', 'a newer message interrupted the turn', true))
+return {'accepted', tail}

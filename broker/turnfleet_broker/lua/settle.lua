@@ -1,5 +1,6 @@
 -- uses: lanes calls
--- A worker's result. ARGV: conversation, call, token, outcome, content. Answers 0 if the call had ended.
+-- A worker's result. ARGV: conversation, call, token, outcome, content, and any changes.
+-- Answers 0 if the call had ended.
 -- Three outcomes have a reason in place of content:
 --
 --   released    the worker has stopped running it; another may, if it can be repeated
@@ -18,7 +19,7 @@ if outcome == 'released' or outcome == 'declined' then
 elseif outcome == 'not_run' then
   stop_siblings(c, call, give_up(c, call, ARGV[5]))
 else
-  end_call(c, call, outcome, ARGV[5])
+  end_call(c, call, outcome, ARGV[5], ARGV[6])
   stop_siblings(c, call, outcome)
 end
 save_and_tell(c, #c.added > 0)

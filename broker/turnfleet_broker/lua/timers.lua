@@ -13,6 +13,14 @@ local function due(index, handle)
   if at and (soonest < 0 or at - NOW < soonest) then soonest = math.max(0, at - NOW) end
 end
 
-due('timers', function(c) save_and_tell(c, true) end)
+-- Between turns, the timer is the idle timeout. Closing is a turn, so that its hook runs as surely as any.
+due('timers', function(c)
+  if c.turn == '' and c.phase == '' and c.handed_over == '' then
+    local turn = 'idle-' .. NOW
+    accept(c, 'RPUSH', turn .. '\nturns\n\n\n{"type":"turn_started","turn":"' .. turn
+      .. '","agent":"","content":[],"kind":"idle"}')
+  end
+  save_and_tell(c, true)
+end)
 due('expiry', erase)
 return soonest

@@ -1,17 +1,16 @@
 """A coordinator's hold on one conversation."""
 
 import asyncio
-import math
 import time
 from collections import deque
-from typing import Any, Final, Literal
+from typing import Any
 
 from turnfleet_broker import records
-from turnfleet_broker.connection.shard import Argument
-from turnfleet_broker.records import START, Entry, Frame, Record, Traits, decode_entries, decode_frame, encode
+from turnfleet_broker.records import START, Entry, Frame, Record, decode_entries, decode_frame, encode
+from turnfleet_broker.results import Result
+from turnfleet_broker.runtime.batch import Batch
 from turnfleet_broker.runtime.lease import Lease, Source
 
-UNCHANGED: Final = "unchanged"
 _MAX_FRAMES = 256
 
 
@@ -21,56 +20,6 @@ class Fenced(Exception):
 
 class Rewound(Exception):
     """A failover has lost entries that we had read."""
-
-
-class Batch:
-    """What one commit does, in order."""
-
-    def __init__(self) -> None:
-        self.operations: list[Argument] = []
-        self.releases = False
-        self.makes_progress = False
-
-    def log(self, record: Record) -> None:
-        match record:
-            case records.Replied():
-                self.operations += "reply", encode(record), ""
-                self.makes_progress = True
-            case records.StepAbandoned():
-                self.operations += "abandon", encode(record), "its reply was discarded"
-            case records.Stop():
-                self.operations += "stop", record.status, record.reason
-            case records.SummaryStarted() if record.kind != "full":
-                self.operations += "summary", encode(record), record.id
-            case _:
-                self.operations += "log", encode(record), ""
-
-    def dispatch(self, dispatched: records.CallDispatched, started: records.CallStarted) -> None:
-        """`started` travels with the call, and is logged when a worker takes it."""
-        call = {"id": started.call, "name": started.name, "use_id": started.use_id}
-        details: dict[str, str | Traits] = {"pool": dispatched.pool, "key": dispatched.key, "traits": dispatched.traits}
-        self.operations += "log", encode(dispatched), "", "dispatch", encode(call | details), encode(started)
-
-    def expire(self, call: str, why: str) -> None:
-        self.operations += "expire", call, why
-
-    def park(self, until: float | None) -> None:
-        self._release("park", "" if until is None else int(until * 1000) + 1, "")
-
-    def queue_at(self, gate: str, place: float) -> None:
-        """Before parking. The lowest place is let through first."""
-        self.operations += "gate", gate, place
-
-    def hand_over(self) -> None:
-        self._release("hand_over", "", "")
-
-    def end(self, record: records.TurnEnded, retention: float | Literal["unchanged"] | None) -> None:
-        milliseconds = retention if retention == UNCHANGED else math.ceil(retention * 1000) if retention else ""
-        self._release("end", encode(record), milliseconds)
-
-    def _release(self, *operation: Argument) -> None:
-        self.operations += operation
-        self.releases = True
 
 
 class Claim(Lease):
@@ -86,6 +35,7 @@ class Claim(Lease):
         self.woken = asyncio.Event()
         self._frames: deque[Frame | None] = deque([decode_frame(frame)])
         self._commits = 0
+        self._context = b""
         self._set_clock(now)
 
     def now(self) -> float:
@@ -141,10 +91,17 @@ class Claim(Lease):
             self.tail = entries[-1].id
         return verdict == b"done", entries
 
-    async def end_unread(self, record: records.TurnEnded) -> None:
+    async def end_unread(self, result: Result) -> None:
         """End the turn whatever its log holds."""
         self._commits += 1
-        await self.source.shard.run("commit", self.key, self.token, self._commits, "", "end", encode(record), UNCHANGED)
+        batch = Batch()
+        batch.end(result)
+        await self.source.shard.run("commit", self.key, self.token, self._commits, "", *batch.operations)
+
+    async def context(self) -> bytes:
+        """The caller's, which cannot change while the claim lasts."""
+        self._context = self._context or (await self.source.shard.run("context", self.key))[0]
+        return self._context
 
     async def settle_summary(self, record: records.Summarised) -> None:
         """Log a background summary. This needs no claim, only that it is still the one that is awaited."""

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from turnfleet_broker.records import CallStarted, LateResult, Traits, encode
+from turnfleet_broker.records import CallStarted, Changes, LateResult, Traits, encode
 from turnfleet_broker.results import Outcome
 from turnfleet_broker.runtime.lease import Lease, Source
 
@@ -18,6 +18,8 @@ class _OpenCall(Struct):
     traits: Traits
     dispatched: int
     started: str = ""
+    state: str = ""
+    schema: str = ""
 
 
 _decode_call = msgspec.json.Decoder(_OpenCall).decode
@@ -31,6 +33,9 @@ class Job(Lease):
         details = _decode_call(call)
         self.call, self.pool, self.traits = details.id, details.pool, details.traits
         self.idempotency_key = details.key or details.id
+        self.state = details.state
+        self.approved_schema = details.schema
+        """If a person has approved the call: what its input meant to them."""
         self.record = _decode_started(record)
         self.started = bool(started)
         """False if this worker lacks the tool: the call is held, and may not be run."""
@@ -58,9 +63,9 @@ class Job(Lease):
         """Whether a failover would still know that this call has started."""
         return bool(await self.source.shard.run("confirm", self.key, "", self.call, self.token, durable=True))
 
-    async def settle(self, outcome: Outcome, content: bytes) -> bool:
+    async def settle(self, outcome: Outcome, content: bytes, changes: Changes | None = None) -> bool:
         """False if the call had already ended."""
-        return await self._settle(outcome, content)
+        return await self._settle(outcome, content, *[encode(changes)] * bool(changes))
 
     async def release(self, why: str) -> None:
         """Give the call to another worker if it may run again, else end it."""
@@ -74,13 +79,15 @@ class Job(Lease):
         """End a call that we have not run. False if it had already ended."""
         return await self._settle("not_run", why)
 
-    async def settle_late(self, outcome: Outcome, content: bytes, note: str) -> None:
-        record = LateResult(self.call, self.record.name, self.record.use_id, outcome, msgspec.Raw(content), note)
+    async def settle_late(self, outcome: Outcome, content: bytes, changes: Changes | None, note: str) -> None:
+        record = LateResult(
+            self.call, self.record.name, self.record.use_id, outcome, msgspec.Raw(content), note, changes, self.turn
+        )
         await self.source.shard.run("settle_late", self.key, self.call, self.token, encode(record), durable=True)
 
-    async def _settle(self, outcome: str, content: bytes | str) -> bool:
+    async def _settle(self, outcome: str, *said: bytes | str) -> bool:
         # A read whose result a failover loses is simply run again.
         durable = not self.traits.read_only
         return bool(
-            await self.source.shard.run("settle", self.key, self.call, self.token, outcome, content, durable=durable)
+            await self.source.shard.run("settle", self.key, self.call, self.token, outcome, *said, durable=durable)
         )

@@ -202,6 +202,7 @@ class Role(ABC, Generic[L]):
         self._by_name[lease.call or lease.key] = lease
         self.leases[lease] = asyncio.create_task(self._hold(lease))
         if lease.call and lease.call in self._early_stops:
+            self._early_stops.remove(lease.call)
             lease.hear(b"")
 
     async def _hold(self, lease: L) -> None:

@@ -23,7 +23,7 @@ def plan(items: list[Item], window: Window, options: Compaction) -> records.Edit
     """Not only of the last item: a turn that was stopped may have left results that nobody has looked at."""
     previews: dict[int, str] = {}
     for item in takewhile(lambda item: not item.accepted, reversed(items)):
-        if item.answers and not any(answer.edited_by for answer in item.answers):
+        if item.answers and all(answer.edited_by in ("", "hook") for answer in item.answers):
             previews |= _previews(item, window, options)
     return records.Edited(STAGE, results=previews) if previews else None
 

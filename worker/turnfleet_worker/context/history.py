@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING
 from turnfleet_broker import records
 from turnfleet_broker.records import encode
 from turnfleet_broker.results import ENDINGS
-from turnfleet_broker.transcript import INTERRUPTED, THINKING, call_id, message, result_block, split_blocks, tool_result
+from turnfleet_broker.transcript import (
+    INTERRUPTED,
+    THINKING,
+    call_id,
+    message,
+    read_blocks,
+    result_block,
+    split_blocks,
+    text_of,
+    tool_result,
+)
 from turnfleet_worker.context.items import Answer, Item, shortened
 from turnfleet_worker.context.size import estimate
 from turnfleet_worker.loop.slices import on
@@ -18,6 +28,7 @@ from turnfleet_worker.loop.slices import on
 if TYPE_CHECKING:
     from turnfleet_worker.loop.state import State
 
+_Noted = records.Note | records.LateResult | records.HandedOver
 _NO_RESULT = encode(ENDINGS["unknown"] % "no result was recorded")
 
 
@@ -34,6 +45,7 @@ class History:
     """Thinking is bound to all that came before it, and some of that has changed."""
     notes: list[str] = field(default_factory=list)
     """They wait for the next request, so that none lands among content that has been sent."""
+    handed_back: str = ""
     uses: dict[str, tuple[str, str]] = field(default_factory=dict)
     results: dict[str, tuple[Answer, bytes]] = field(default_factory=dict)
     on_server: dict[str, int] = field(default_factory=dict)
@@ -46,6 +58,15 @@ class History:
             if item.user:
                 yield item.user
 
+    def unaccepted(self) -> list[Item]:
+        """What has come since the API last took a request, oldest first."""
+        found = []
+        for item in reversed(self.items):
+            if item.accepted and item.kind == "round":
+                break
+            found += [item] * (not item.accepted)
+        return found[::-1]
+
     def size(self, state: State, freed: int = 0) -> int:
         """The next request's tokens: what the API last counted, plus what has come since, less what has gone."""
         total = state.prefix.tokens + self.tokens - freed
@@ -56,15 +77,31 @@ class History:
     def add_input(self, record: records.TurnStarted, state: State) -> None:
         self._close_round()
         self._drop_server_calls()
-        if record.compact is None:
-            user = b'{"role":"user","content":%b}' % record.content
-            self._append(Item(state.number, "input", user=user, tokens=estimate(user)))
+        if record.kind == "person":
+            said = text_of(read_blocks(record.content))
+            self._append(Item.of_text(state.number, "note", f"[{record.author}, a person, told the user:]\n{said}"))
+        elif state.turn.asks_model:
+            self.join(record, state)
 
-    @on(records.Note, records.LateResult)
-    def add_note(self, record: records.Note | records.LateResult, state: State) -> None:
-        self.notes.append(record.text if isinstance(record, records.Note) else record.note)
+    @on(records.TurnJoined)
+    def join(self, record: records.TurnStarted | records.TurnJoined, state: State) -> None:
+        user = b'{"role":"user","content":%b}' % record.content
+        self._append(Item(state.number, "input", user=user, tokens=estimate(user)))
+
+    @on(records.Note, records.LateResult, records.HandedOver)
+    def add_note(self, record: _Noted, state: State) -> None:
+        self.notes.append(_note(record))
         if not state.turn.id:
             self.prepare(record, state)
+
+    @on(records.HandedOver, records.HandedBack)
+    def hand_back(self, record: object, state: State) -> None:
+        """It waits for the next step, so that it follows all that was said before it and may still be queued."""
+        self.handed_back = ""
+        if isinstance(record, records.HandedBack):
+            self.handed_back = "[The conversation is yours again.]" + f"\n[Their note: {record.note}]" * bool(
+                record.note
+            )
 
     @on(records.TurnEnded)
     def close_turn(self, record: records.TurnEnded, state: State) -> None:
@@ -76,6 +113,8 @@ class History:
     @on(records.StepStarted)
     def prepare(self, record: object, state: State) -> None:
         self._close_round()
+        if self.handed_back and isinstance(record, records.StepStarted):
+            self.notes, self.handed_back = [*self.notes, self.handed_back], ""
         if self.notes and not self.on_server:  # until then, the API takes nothing but results
             self._append(Item.of_text(state.number, "note", *self.notes))
             self.notes.clear()
@@ -164,9 +203,7 @@ class History:
         self.unsent_tokens += item.tokens
 
     def _accept(self, counted: int, state: State) -> None:
-        for item in reversed(self.items):
-            if item.accepted and item.kind == "round":
-                break
+        for item in self.unaccepted():
             item.accepted = True
         self.unsent_tokens = 0
         if counted:
@@ -204,6 +241,15 @@ class History:
             self.tokens += tokens
             self.unsent_tokens += tokens
         self.uses, self.results = {}, {}
+
+
+def _note(record: _Noted) -> str:
+    match record:
+        case records.Note():
+            return record.text
+        case records.HandedOver():
+            return "[A person has taken over the conversation from you. You see what is said, and do not answer.]"
+    return record.note
 
 
 def _missing(use_id: str) -> tuple[Answer, bytes]:

@@ -49,6 +49,10 @@ class Summaries:
         self.tried_this_turn = self.told = self.being_made = False
         self.awaited = self.full = None
 
+    @on(records.Forked)
+    def leave_behind(self, record: records.Forked, state: State) -> None:
+        self.background = None
+
     @on(records.StepStarted)
     def step(self, record: records.StepStarted, state: State) -> None:
         self.fresh = False

@@ -8,7 +8,7 @@ from turnfleet_broker import records
 from turnfleet_broker.namespace import offer
 from turnfleet_broker.records import Traits
 from turnfleet_broker.results import Outcome
-from turnfleet_broker.runtime.claim import Batch
+from turnfleet_broker.runtime.batch import Batch
 from turnfleet_tools.context import ToolContext, ToolError
 from turnfleet_tools.definition import InvalidInput
 from turnfleet_worker.agent import Agent
@@ -34,12 +34,12 @@ def _classified(action: Classify, agent: Agent, offered: frozenset[str]) -> Clas
     except InvalidInput as error:
         cautious = Traits(abort_siblings=tool.may_abort_siblings)
         return Classified(action.call, cautious, problem=f"its input is invalid: {error}")
-    return Classified(action.call, tool.traits(arguments), tool.pool)
+    return Classified(action.call, tool.traits(arguments), tool.pool, schema=tool.schema_digest)
 
 
 async def dispatch(driver: Driver, action: Dispatch, batch: Batch) -> None:
     if action.dispatched.pool != COORDINATOR_POOL:
-        batch.dispatch(action.dispatched, action.started)
+        batch.dispatch(action.dispatched, action.started, driver.state.shared.encoded(), action.approved_schema)
         return
     started = action.started
     for record in (action.dispatched, started):
@@ -50,7 +50,8 @@ async def dispatch(driver: Driver, action: Dispatch, batch: Batch) -> None:
 
 async def _read_result(driver: Driver, arguments: dict[str, Any]) -> tuple[Outcome, bytes]:
     state, agent = driver.state, driver.agent
-    stored = await driver.claim.record_at(arguments["id"])
+    hidden = arguments["id"] in state.hooks.withheld or arguments["id"] in state.hooks.in_round
+    stored = None if hidden else await driver.claim.record_at(arguments["id"])
     given = {
         "stored": stored.content if isinstance(stored, records.CallEnded) else None,
         "tokens": budget.result_tokens(state.windows.of(state, agent), agent.compaction),

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 
 from turnfleet_broker import records
-from turnfleet_broker.runtime.claim import Batch
+from turnfleet_broker.runtime.batch import Batch
 from turnfleet_broker.runtime.lease import LiveWriter
 from turnfleet_broker.transcript import INTERRUPTED
 from turnfleet_worker import metrics

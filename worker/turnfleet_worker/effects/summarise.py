@@ -6,7 +6,7 @@ import secrets
 import time
 
 from turnfleet_broker import records
-from turnfleet_broker.runtime.claim import Batch
+from turnfleet_broker.runtime.batch import Batch
 from turnfleet_worker import metrics
 from turnfleet_worker.context.material import passages
 from turnfleet_worker.context.summaries import MAX_FAILURES, PATIENCE_SECONDS, is_useless
@@ -52,7 +52,10 @@ class _Job:
         background = state.turn.background or action.kind != "full"
         window = state.windows.of(state, agent)
         summariser = Summariser(driver.coordinator.caller, agent, window, driver.claim.tenant, background)
-        self._summariser, self._task = summariser, summariser.task(action.tokens, state.turn.compact or "")
+        self._summariser, self._task = (
+            summariser,
+            summariser.task(action.tokens, state.turn.compact or "", state.hooks.instructions),
+        )
         self._cached = summary_request(state, agent, summariser.max_tokens, self._task) if action.from_cache else None
         items = [copy.copy(item) for item in state.history.items if action.first <= item.number <= action.last]
         # Instructions of the caller's may ask for what a digest has left out.

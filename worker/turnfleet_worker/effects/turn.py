@@ -4,11 +4,11 @@ import logging
 
 from turnfleet_broker import records
 from turnfleet_broker.namespace import offer
-from turnfleet_broker.runtime.claim import UNCHANGED, Batch
+from turnfleet_broker.runtime.batch import Batch
 from turnfleet_tools.schema import InvalidInput
 from turnfleet_worker import metrics
 from turnfleet_worker.driver import Driver
-from turnfleet_worker.loop.actions import CheckOutput, End, Log, Relocate
+from turnfleet_worker.loop.actions import CheckOutput, End, Join, Log, Relocate, Rest
 from turnfleet_worker.loop.observations import OutputChecked, Placed
 from turnfleet_worker.loop.rules.placement import NO_COORDINATOR
 
@@ -18,6 +18,14 @@ log = logging.getLogger("turnfleet")
 async def log_record(driver: Driver, action: Log, batch: Batch) -> None:
     batch.log(action.record)
     driver.after_commit(lambda: metrics.count_record(driver.agent.name, action.record))
+
+
+async def join(driver: Driver, action: Join, batch: Batch) -> None:
+    batch.join(action.turn)
+
+
+async def rest(driver: Driver, action: Rest, batch: Batch) -> None:
+    driver.lingers = False
 
 
 async def check_output(driver: Driver, action: CheckOutput, batch: Batch) -> None:
@@ -36,8 +44,12 @@ async def end(driver: Driver, action: End, batch: Batch) -> None:
         ids = {"conversation": claim.key, "turn": claim.turn, "agent": agent.name}
         log.info("turn ended", extra={**ids, "status": result.status, "steps": result.steps})
 
-    is_ours = agent.name == driver.state.turn.agent
-    batch.end(records.TurnEnded(claim.turn, result), agent.limits.retention if is_ours else UNCHANGED)
+    if agent.name == driver.state.turn.agent:  # else we lack the agent, and do not know
+        batch.retain(agent.limits.retention)
+    batch.end(result)
+    if (idle := agent.limits.idle_timeout) and driver.state.turn.asks_model:
+        batch.idle_after(idle)
+        driver.after_commit(lambda: driver.coordinator.timers.expect(claim.source.partition, idle))
     driver.after_commit(count)
 
 

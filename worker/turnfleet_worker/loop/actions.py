@@ -21,6 +21,10 @@ class Log(Action, frozen=True):
     record: Record
 
 
+class Alarm(Log, frozen=True):
+    """Once it is due, nothing else is done before it."""
+
+
 class Step(Action, frozen=True):
     lengthy: ClassVar[bool] = True
     model: str
@@ -51,6 +55,7 @@ class Classify(Action, frozen=True):
 class Dispatch(Action, frozen=True):
     dispatched: CallDispatched
     started: CallStarted
+    approved_schema: str = ""
 
 
 class CheckPool(Action, frozen=True):
@@ -68,6 +73,21 @@ class Relocate(Action, frozen=True):
     """Leave the turn to a coordinator that has its agent, with these tools."""
 
     tools: tuple[str, ...] = ()
+
+
+class Consult(Action, frozen=True):
+    """Call a hook or the policy, unless that is under way, and log its answer."""
+
+    hook: str
+    subject: str = ""
+
+
+class Join(Action, frozen=True):
+    turn: str
+
+
+class Rest(Action, frozen=True):
+    """What the conversation waits for will take long, so it should give up its slot at once."""
 
 
 class CheckOutput(Action, frozen=True):

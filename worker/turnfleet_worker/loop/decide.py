@@ -10,13 +10,16 @@ from turnfleet_worker.loop.rules import (
     compaction,
     ending,
     foresight,
+    hooks,
     length,
     limits,
     overflow,
     placement,
     prefix,
+    presence,
     rejection,
     retries,
+    steering,
     step,
     stopping,
     thinking,
@@ -26,12 +29,16 @@ from turnfleet_worker.loop.state import State
 Rule = Callable[[State, Agent], list[Action] | None]
 
 RULES: tuple[Rule, ...] = (
+    hooks.after_end,
     step.abandon_orphan,
     stopping.wind_up,
     placement.relocate,
     calls.schedule,
     compaction.await_summary,
     # From here on no step and no call is under way. First, what the last step left to be done:
+    presence.attend,
+    hooks.guard,
+    hooks.after_compaction,
     compaction.trim_results,
     compaction.by_hand,
     choice.fall_back,
@@ -41,6 +48,7 @@ RULES: tuple[Rule, ...] = (
     overflow.recover,
     rejection.recover,
     retries.give_up,
+    steering.join,
     ending.after_reply,
     # Then the next step:
     choice.check_allowed,
@@ -51,12 +59,14 @@ RULES: tuple[Rule, ...] = (
     lambda state, agent: foresight.look_ahead(state, agent) + step.take_next(state, agent),
 )
 
-ALARMS: tuple[Callable[[State, Agent], list[Action]], ...] = (limits.deadline,)
-"""These hold beside whatever the rules decide."""
+AMENDMENTS: tuple[Callable[[State, Agent, list[Action]], list[Action]], ...] = (hooks.intercept, limits.add_deadline)
+"""These see what the rules have decided, whichever rule it was."""
 
 
 def decide(state: State, agent: Agent) -> list[Action]:
     for rule in RULES:
         if (actions := rule(state, agent)) is not None:
-            return actions + [action for alarm in ALARMS for action in alarm(state, agent)]
+            for amend in AMENDMENTS:
+                actions = amend(state, agent, actions)
+            return actions
     raise AssertionError("the last rule always decides")

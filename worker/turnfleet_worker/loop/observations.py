@@ -31,6 +31,7 @@ class Classified(Struct, frozen=True):
     pool: str = ""
     problem: str = ""
     """Why the call cannot run at all."""
+    schema: str = ""
 
 
 class Placed(Struct, frozen=True):

@@ -12,19 +12,24 @@ from turnfleet_worker.context.history import History
 from turnfleet_worker.context.summaries import Summaries
 from turnfleet_worker.context.window import Windows
 from turnfleet_worker.loop.observations import Observation
-from turnfleet_worker.loop.rules.calls import Calls
+from turnfleet_worker.loop.round import Calls
 from turnfleet_worker.loop.rules.choice import Choice
 from turnfleet_worker.loop.rules.compaction import Compacting
 from turnfleet_worker.loop.rules.ending import Ending
+from turnfleet_worker.loop.rules.hooks import HookCalls
 from turnfleet_worker.loop.rules.length import Length
 from turnfleet_worker.loop.rules.limits import Spending
+from turnfleet_worker.loop.rules.permissions import Permits
 from turnfleet_worker.loop.rules.placement import Placement
 from turnfleet_worker.loop.rules.prefix import Prefix
+from turnfleet_worker.loop.rules.presence import Presence
 from turnfleet_worker.loop.rules.rejection import Rejections
 from turnfleet_worker.loop.rules.retries import Retries
+from turnfleet_worker.loop.rules.steering import Steering
 from turnfleet_worker.loop.rules.step import LastStep
 from turnfleet_worker.loop.rules.stopping import Stopping
 from turnfleet_worker.loop.rules.thinking import Thinking
+from turnfleet_worker.loop.shared import Shared
 from turnfleet_worker.loop.turn import Turn
 from turnfleet_worker.loop.unknown import UnknownWrites
 from turnfleet_worker.loop.unsaved import Unsaved
@@ -45,6 +50,11 @@ class State:
     rejections: Rejections = field(default_factory=Rejections)
     ending: Ending = field(default_factory=Ending)
     calls: Calls = field(default_factory=Calls)
+    shared: Shared = field(default_factory=Shared)
+    permits: Permits = field(default_factory=Permits)
+    hooks: HookCalls = field(default_factory=HookCalls)
+    steering: Steering = field(default_factory=Steering)
+    presence: Presence = field(default_factory=Presence)
     unknown: UnknownWrites = field(default_factory=UnknownWrites)
     history: History = field(default_factory=History)
     thinking: Thinking = field(default_factory=Thinking)

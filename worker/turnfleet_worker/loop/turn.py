@@ -23,6 +23,7 @@ class Turn:
     agent: str = ""
     background: bool = False
     compact: str | None = None
+    kind: str = "chat"
     number: int = 0
     started_at: float = 0
     steps: int = 0
@@ -32,11 +33,16 @@ class Turn:
     last_notice: str = ""
     """What listeners have been told since the last step began."""
 
+    @property
+    def asks_model(self) -> bool:
+        """Whether a caller's message began it."""
+        return self.kind == "chat" and self.compact is None
+
     @on(records.TurnStarted)
     def start(self, record: records.TurnStarted, state: State) -> None:
         self.id, self.agent, self.compact = record.turn, record.agent or self.agent, record.compact
         self.background, self.number, self.started_at = record.priority == "background", state.number, state.time
-        self.steps, self.last_notice = 0, ""
+        self.kind, self.steps, self.last_notice = record.kind, 0, ""
 
     @on(records.Replied, records.StepAbandoned, records.Summarised)
     def spend(self, record: records.Replied | records.StepAbandoned | records.Summarised, state: State) -> None:
@@ -67,6 +73,7 @@ def end(state: State, status: Status, reason: str, output: Any = None) -> list[A
         turn.usage,
         turn.cost_usd,
         turn.steps,
+        denials=tuple(state.permits.denials),
         unknown_calls=tuple(state.unknown.of_turn.values()),
     )
     return [End(result, reason=reason)]
@@ -77,8 +84,3 @@ def go_on(transition: records.Transition, message: str = "", note: str = "") -> 
     logged: list[records.Record] = [transition]
     logged += [records.Notice(transition.name, message)] * bool(message) + [records.Note(note)] * bool(note)
     return [Log(record, reason=transition.name) for record in logged]
-
-
-def stop(state: State, status: Status, reason: str, at: float = 0) -> list[Action]:
-    """For a turn that may have a step or calls under way: `stopping` winds them up, and ends it."""
-    return [Log(records.Stop(state.turn.id, status, reason), reason=reason, at=at)]

@@ -35,10 +35,10 @@ class UnknownWrites:
             return
         call = state.calls.by_id.get(record.call)
         if call and call.use and record.outcome == "unknown":
-            key = self.keys[_identity(call.use)] = call.key or call.id
-            self.of_turn[call.id] = CallSummary(call.id, record.name, msgspec.json.decode(call.use.input), key)
+            key = self.keys[_identity(call.final_use)] = call.key or call.id
+            self.of_turn[call.id] = CallSummary(call.id, record.name, msgspec.json.decode(call.final_use.input), key)
         elif call and call.use and call.key and record.outcome == "ok":
-            self.keys.pop(_identity(call.use), None)
+            self.keys.pop(_identity(call.final_use), None)
 
 
 def _identity(use: Block) -> str:

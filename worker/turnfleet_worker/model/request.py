@@ -31,7 +31,8 @@ class Request(NamedTuple):
 
 
 def build_request(state: State, agent: Agent, step: Step) -> Request:
-    may_force = not state.turn.steps
+    forced = (agent.options.tool_choice or {}).get("name")
+    may_force = not state.turn.steps and (forced is None or forced in state.prefix.names)
     return _request(state, agent, step.model, step.max_tokens, may_force, "step", ())
 
 

@@ -49,9 +49,9 @@ class Summariser:
         self.usage = Usage()
         self.cost_usd: float | None = 0.0
 
-    def task(self, replaces_tokens: int, instructions: str = "") -> str:
+    def task(self, replaces_tokens: int, *instructions: str) -> str:
         words = max(30, min(self.max_tokens // 5, replaces_tokens // 25))
-        wishes = "".join(f"\n{each}" for each in (self._agent.compaction.instructions, instructions) if each)
+        wishes = "".join(f"\n{each}" for each in (self._agent.compaction.instructions, *instructions) if each)
         return _TASK.format(words=words, instructions=wishes)
 
     async def of_passages(self, passages: Iterable[str], task: str, own_model: str) -> str:

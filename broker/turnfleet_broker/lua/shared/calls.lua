@@ -1,7 +1,7 @@
--- uses: conversation streams
+-- uses: conversation streams approvals
 -- Open calls. Each is a field of open:<c>, and belongs to the conversation's latest reply:
 --
---   name, use_id, pool, key, traits    from the coordinator
+--   name, use_id, pool, key, traits    from the coordinator; also state and schema
 --   dispatched, stream, entry          since when and where it is queued
 --   token, owner                       the worker that holds it now
 --   running                            that worker has the tool, and has been allowed to run it
@@ -41,9 +41,10 @@ local function queue_call(c, call, stream, started_record)
   store_call(c, call)
 end
 
-local function end_call(c, call, outcome, content)
+local function end_call(c, call, outcome, content, changes)
   append(c, '{"type":"call_ended","call":"' .. call.id .. '","name":"' .. call.name .. '","use_id":'
-    .. cjson.encode(call.use_id) .. ',"outcome":"' .. outcome .. '","content":' .. content .. '}')
+    .. cjson.encode(call.use_id) .. ',"outcome":"' .. outcome .. '","content":' .. content
+    .. (changes and ',"changes":' .. changes or '') .. '}')
   redis.call('HDEL', P .. 'open:' .. c.key, call.id)
   remove(call.stream, call.entry)
   if outcome ~= 'ok' then set(c, 'alarm', c.number) end
@@ -68,9 +69,11 @@ local function revoke_calls(c, why, chosen)
 end
 
 -- False if the turn was stopping already.
-local function stop_turn(c, status, reason)
+local function stop_turn(c, status, reason, superseded)
   if redis.call('HGET', c.state, 'stopped') == c.turn then return false end
-  append(c, '{"type":"stop","turn":"' .. c.turn .. '","status":"' .. status .. '","reason":' .. cjson.encode(reason) .. '}')
+  append(c, '{"type":"stop","turn":"' .. c.turn .. '","status":"' .. status .. '","reason":' .. cjson.encode(reason)
+    .. (superseded and ',"superseded":true}' or '}'))
+  close_approvals(c)
   set(c, 'alarm', c.number)
   set(c, 'stopped', c.turn)
   revoke_calls(c, reason, function(call) return not call.running or call.traits.interruptible ~= false end)

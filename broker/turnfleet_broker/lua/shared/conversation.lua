@@ -8,14 +8,18 @@ local function number_of(id)
   return tonumber(string.match(id, '^%d+'))
 end
 
+-- One table per conversation, however many paths of a script reach it.
+local loaded = {}
+
 -- A field that is not set reads as ''.
 local function load_conversation(key)
+  if loaded[key] then return loaded[key] end
   local state = P .. 'state:' .. key
   local f = redis.call('HMGET', state, 'created', 'number', 'tail', 'turn', 'phase', 'token', 'owner',
-    'commits', 'alarm', 'stream', 'deaths', 'gate')
+    'commits', 'alarm', 'stream', 'deaths', 'gate', 'handed_over')
   if not f[1] then return nil end
   local number = tonumber(f[2])
-  return {
+  loaded[key] = {
     key = key, state = state, created = f[1], number = number, tail = f[3],
     turn = f[4] or '',      -- the turn that has started and not ended
     phase = f[5] or '',     -- 'queued', 'running', or '' when idle or parked
@@ -23,9 +27,10 @@ local function load_conversation(key)
     alarm = tonumber(f[9]) or 0,  -- the last entry that a decision must not have missed
     stream = f[10] or '',   -- where its tickets go
     deaths = tonumber(f[11]) or 0,  -- coordinators lost since it last made progress
-    gate = f[12] or '',
+    gate = f[12] or '', handed_over = f[13] or '',
     old_number = number, old_tail = f[3], added = {}, changes = {},
   }
+  return loaded[key]
 end
 
 local function set(c, field, value)
@@ -70,6 +75,7 @@ local function save(c)
     publish('watch:' .. c.key, news)
   end
   if #c.changes > 0 then redis.call('HSET', c.state, unpack(c.changes)) end
+  c.old_number, c.old_tail, c.added, c.changes = c.number, c.tail, {}, {}
   return news
 end
 

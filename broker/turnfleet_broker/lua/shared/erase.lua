@@ -42,8 +42,10 @@ local function erase(c)
     leave_queue(c)
   end
   leave_gate(c)
+  pcall(close_approvals, c)
   forget_tenant(c)
   for _, index in ipairs({'timers', 'expiry', 'conversations'}) do redis.call('ZREM', P .. index, c.key) end
-  for _, kind in ipairs({'state:', 'log:', 'live:', 'inbox:', 'open:'}) do redis.call('UNLINK', P .. kind .. c.key) end
+  for _, kind in ipairs({'state:', 'log:', 'live:', 'inbox:', 'open:', 'asks:'}) do redis.call('UNLINK', P .. kind .. c.key) end
+  loaded[c.key] = nil
   publish('watch:' .. c.key, bare_frame(c))
 end

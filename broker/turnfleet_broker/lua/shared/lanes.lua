@@ -25,6 +25,37 @@ local function enqueue(c, stream)
   offer(stream, 'ticket', '')
 end
 
+local function create_conversation(key)
+  redis.call('HSET', P .. 'state:' .. key, 'created', NOW, 'number', 0, 'tail', START)
+  return load_conversation(key)
+end
+
+-- `push` is 'RPUSH', or 'LPUSH' for an input that is to be the next.
+local function accept(c, push, envelope)
+  local queued = open_envelope(envelope)
+  redis.call(push, P .. 'inbox:' .. c.key, envelope)
+  redis.call('HINCRBY', P .. 'meta', 'queued:' .. queued.stream, 1)
+  redis.call('ZREM', P .. 'expiry', c.key)
+  set(c, 'turn:' .. queued.turn, 'queued')
+  if c.phase == '' and c.turn == '' then
+    redis.call('ZREM', P .. 'timers', c.key)  -- it is no longer idle
+    enqueue(c, queued.stream)
+  end
+end
+
+-- Takes an input out of the inbox, and notes where in the log its events begin.
+local function take_envelope(c, envelope, queued)
+  redis.call('LREM', P .. 'inbox:' .. c.key, 1, envelope)
+  redis.call('HINCRBY', P .. 'meta', 'queued:' .. queued.stream, -1)
+  redis.call('HSET', c.state, 'turn:' .. queued.turn, c.tail)
+  if queued.retention ~= '' then redis.call('HSET', c.state, 'retention', queued.retention) end
+end
+
+local function end_turn(c, turn, record)
+  append(c, record)
+  redis.call('HSET', c.state, 'turn:' .. turn, redis.call('HGET', c.state, 'turn:' .. turn) .. ' ' .. c.tail)
+end
+
 local function next_in_lanes(stream)
   local ring, served = P .. 'ring:' .. stream, 'served:' .. stream
   local tenant = redis.call('LINDEX', ring, 0)

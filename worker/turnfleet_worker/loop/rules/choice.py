@@ -25,20 +25,28 @@ class Choice:
     model: str = ""
     effort: str = ""
     tools: tuple[str, ...] | None = None
+    of_tools: str = ""
+    by_tool: str = ""
     fallback: str = ""
     overloads: int = 0
 
     def model_for(self, agent: Agent) -> str:
-        return self.fallback or self.model or agent.model
+        by_tool = self.by_tool if self.by_tool in agent.models else ""  # a bad choice must not fail every later turn
+        return self.fallback or by_tool or self.model or agent.model
+
+    def change(self, model: str) -> None:
+        """By a tool or a hook. It holds until a caller chooses."""
+        self.by_tool = self.of_tools = model
 
     @on(records.ModelSet)
     def set_model(self, record: records.ModelSet, state: State) -> None:
-        self.of_conversation = record.model
+        self.of_conversation, self.of_tools = record.model, ""
 
     @on(records.TurnStarted)
     def start(self, record: records.TurnStarted, state: State) -> None:
         self.model, self.effort, self.tools = record.model or self.of_conversation, record.effort, record.tools
         self.fallback, self.overloads = "", 0
+        self.by_tool = "" if record.model else self.of_tools
 
     @on(records.StepAbandoned, records.Replied)
     def count(self, record: object, state: State) -> None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from turnfleet_broker import records
-from turnfleet_worker.loop.actions import Action
+from turnfleet_worker.loop.actions import Action, Alarm
 from turnfleet_worker.loop.slices import on
-from turnfleet_worker.loop.turn import end, stop
+from turnfleet_worker.loop.turn import end
 
 if TYPE_CHECKING:
     from turnfleet_worker.agent import Agent
@@ -79,7 +79,8 @@ def enforce(state: State, agent: Agent) -> list[Action] | None:
     return end(state, "limit_reached", reached)
 
 
-def deadline(state: State, agent: Agent) -> list[Action]:
-    if not agent.limits.deadline or state.stopping.order:
-        return []
-    return stop(state, "limit_reached", "deadline", at=state.turn.started_at + agent.limits.deadline)
+def add_deadline(state: State, agent: Agent, actions: list[Action]) -> list[Action]:
+    if not agent.limits.deadline or state.stopping.order or state.hooks.concluded:
+        return actions
+    stop = records.Stop(state.turn.id, "limit_reached", "deadline")
+    return [*actions, Alarm(stop, reason=stop.reason, at=state.turn.started_at + agent.limits.deadline)]

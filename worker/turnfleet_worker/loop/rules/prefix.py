@@ -32,12 +32,15 @@ class Prefix:
 
 
 def pin(state: State, agent: Agent) -> list[Action] | None:
-    if state.step.attempt:
+    if state.step.attempt and not state.shared.tools_changed:
         return None
-    tools = agent.encoded_tools(state.choice.tools)
-    if (state.prefix.system, state.prefix.tools) == (agent.prompt, tools):
+    # A tool cannot bring back what the caller has left out.
+    wishes = [set(names) for names in (state.choice.tools, state.shared.tools) if names is not None]
+    tools = agent.encoded_tools(set.intersection(*wishes) if wishes else None)
+    system = state.prefix.system if state.step.attempt else agent.prompt
+    if (state.prefix.system, state.prefix.tools) == (system, tools):
         return None
-    return [Log(records.Pinned(agent.prompt, Raw(tools)), reason="the agent or its tools are new, or have changed")]
+    return [Log(records.Pinned(system, Raw(tools)), reason="the agent or its tools are new, or have changed")]
 
 
 @lru_cache(maxsize=64)

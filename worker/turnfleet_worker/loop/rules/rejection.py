@@ -53,7 +53,7 @@ def recover(state: State, agent: Agent) -> list[Action] | None:
 
 def unaccepted(state: State) -> list[Item]:
     """What callers and tools have added since the API last took a request."""
-    return [item for item in state.history.items if not item.accepted and _has_content(item)]
+    return [item for item in state.history.unaccepted() if _has_content(item)]
 
 
 def set_aside(items: list[Item], why: str, whole: bool = False) -> records.Edited:

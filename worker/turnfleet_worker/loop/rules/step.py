@@ -38,6 +38,10 @@ class LastStep(PerTurn):
     """Why there is to be a next step."""
     not_before: float = 0
 
+    def owns(self, call: str) -> bool:
+        """Whether the call belongs to the latest attempt, and that has not been discarded."""
+        return call.startswith(f"{self.attempt}.") and not self.cause
+
     @on(records.StepStarted)
     def start(self, record: records.StepStarted, state: State) -> None:
         self.attempt, self.open, self.streaming = record.attempt, True, False

@@ -45,7 +45,7 @@ def wind_up(state: State, agent: Agent) -> list[Action] | None:
         return [Interrupt(reason=order.reason)]
     if state.calls.open:  # the broker has ended the dispatched ones, except those that must finish
         return refuse_waiting(state, order.reason)
-    withdrawn = order.status == "cancelled" and state.turn.compact is None
+    withdrawn = order.status == "cancelled" and state.turn.asks_model and not order.superseded
     notes = [_INTERRUPTED] * (state.step.stop_reason == INTERRUPTED) + [_CANCELLED] * withdrawn
     logged = [Log(records.Note(note), reason=order.reason) for note in notes]
     return [*logged, *end(state, order.status, order.reason)]

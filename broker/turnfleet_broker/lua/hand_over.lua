@@ -1,0 +1,12 @@
+-- uses: lanes calls
+-- Gives the conversation to a person, or back. ARGV: conversation, '1' or '', record, the reason for a running turn.
+-- Answers 0 if there is no such conversation.
+
+local c = load_conversation(ARGV[1])
+if not c then return 0 end
+if c.handed_over == ARGV[2] then return 1 end
+set(c, 'handed_over', ARGV[2])
+append(c, ARGV[3])
+set(c, 'alarm', c.number)
+save_and_tell(c, ARGV[2] ~= '' and c.turn ~= '' and stop_turn(c, 'cancelled', ARGV[4], true))
+return 1

@@ -1,0 +1,85 @@
+"""What one commit does, in order. `commit.lua` has the other half of each operation."""
+
+import math
+
+from msgspec.structs import replace
+
+from turnfleet_broker import records
+from turnfleet_broker.connection.shard import Argument
+from turnfleet_broker.records import Record, encode
+from turnfleet_broker.results import Result, Usage
+
+
+class Batch:
+    def __init__(self) -> None:
+        self.operations: list[Argument] = []
+        self.releases = False
+        self.makes_progress = False
+
+    def log(self, record: Record) -> None:
+        match record:
+            case records.Replied():
+                self._add("reply", encode(record))
+                self.makes_progress = True
+            case records.StepAbandoned():
+                self._add("abandon", encode(record), "its reply was discarded")
+            case records.Stop():
+                self._add("stop", record.status, record.reason)
+            case records.SummaryStarted() if record.kind != "full":
+                self._add("summary", encode(record), record.id)
+            case records.CallEnded():
+                self._add("refuse", encode(record), record.call)
+            case records.ApprovalRequested():
+                self._add("ask", encode(record), record.call)
+            case records.ApprovalAnswered():
+                self._add("deny", encode(record), record.call)
+            case _:
+                self._add("log", encode(record))
+
+    def dispatch(
+        self, dispatched: records.CallDispatched, started: records.CallStarted, state: str, schema: str
+    ) -> None:
+        """`started` travels with the call, and is logged when a worker takes it."""
+        call = {"id": started.call, "name": started.name, "use_id": started.use_id, "state": state, "schema": schema}
+        self.log(dispatched)
+        details = {"pool": dispatched.pool, "key": dispatched.key, "traits": dispatched.traits}
+        self._add("dispatch", encode(call | details), encode(started))
+
+    def expire(self, call: str, why: str) -> None:
+        self._add("expire", call, why)
+
+    def join(self, turn: str) -> None:
+        self._add("join", turn)
+
+    def queue_at(self, gate: str, place: float) -> None:
+        """Before parking. The lowest place is let through first."""
+        self._add("gate", gate, place)
+
+    def park(self, until: float | None) -> None:
+        self._release("park", _milliseconds(until))
+
+    def hand_over(self) -> None:
+        self._release("hand_over")
+
+    def retain(self, seconds: float | None) -> None:
+        """Before the end."""
+        self._add("retain", _milliseconds(seconds))
+
+    def end(self, result: Result) -> None:
+        # Inputs that joined the turn share its result, but a sum over results must count its cost once.
+        self._release("finish", encode(result), encode(replace(result, usage=Usage(), cost_usd=0.0, steps=0)))
+
+    def idle_after(self, seconds: float) -> None:
+        """After the end."""
+        self._add("idle_after", _milliseconds(seconds))
+
+    def _add(self, operation: str, first: Argument = "", second: Argument = "") -> None:
+        self.operations += operation, first, second
+
+    def _release(self, operation: str, *arguments: Argument) -> None:
+        self._add(operation, *arguments)
+        self.releases = True
+
+
+def _milliseconds(seconds: float | None) -> Argument:
+    return "" if seconds is None else math.ceil(seconds * 1000)

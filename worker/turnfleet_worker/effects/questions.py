@@ -1,0 +1,121 @@
+"""For each hook and the policy: what it is given, and what follows from its answer."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from turnfleet_broker import records
+from turnfleet_broker.events import Message
+from turnfleet_broker.records import Answered, Record
+from turnfleet_broker.transcript import Block, blocks_of, read_block, result_content
+from turnfleet_tools.schema import InvalidInput
+from turnfleet_worker.driver import Driver
+from turnfleet_worker.loop.rules import limits
+from turnfleet_worker.loop.rules.rejection import set_aside
+from turnfleet_worker.policy import ToolCall, ToolOutput
+
+
+class Question(NamedTuple):
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    follows: Callable[[Answered], list[Record]] = lambda _: []
+    may_change: bool = True
+
+
+def _noted(answer: Answered) -> list[Record]:
+    return [records.Note(answer.text)] if answer.text and answer.verdict == "allow" else []
+
+
+def _tool_call(driver: Driver, call_id: str, use: Block) -> ToolCall:
+    try:
+        tool = driver.agent.tools_by_name[use.name]
+        arguments = tool.parse(bytes(use.input))
+        return ToolCall(call_id, use.name, arguments, tool.traits(arguments).read_only)
+    except (KeyError, InvalidInput):  # a result may outlast its tool
+        return ToolCall(call_id, use.name, msgspec.json.decode(use.input), False)
+
+
+def _can_use_tool(driver: Driver, subject: str) -> Question:
+    use, policy = driver.state.calls.by_id[subject].use, driver.agent.permissions.can_use_tool
+    assert use and policy
+    # It may be asked more than once about a call, so it only looks.
+    return Question(policy, (_tool_call(driver, subject, use),), may_change=False)
+
+
+def _before_tool(driver: Driver, subject: str) -> Question:
+    use = driver.state.calls.by_id[subject].final_use
+    return Question(_hook(driver, "before_tool"), (_tool_call(driver, subject, use),))
+
+
+def _after_tool(driver: Driver, subject: str) -> Question:
+    [(item, position)] = [
+        (item, position)
+        for item in driver.state.history.unaccepted()
+        for position, each in enumerate(item.answers)
+        if each.number == int(subject)
+    ][:1]
+    result = item.answers[position]
+    call = next((each for each in driver.state.calls.in_order if each.use and each.use.id == result.use_id), None)
+    use = (
+        call.final_use
+        if call
+        else next(each for each in map(read_block, blocks_of(item.reply)) if each.id == result.use_id)
+    )
+    output = ToolOutput(result.outcome, msgspec.json.decode(result_content(blocks_of(item.user)[position])))
+
+    def follows(answer: Answered) -> list[Record]:
+        text = (
+            f"[The result is withheld, as {answer.text}; {result.verdict}.]"
+            if answer.verdict == "failed"
+            else answer.text
+        )
+        return [records.Edited("hook", results={result.number: text})] if text else []
+
+    return Question(_hook(driver, "after_tool"), (_tool_call(driver, call.id if call else "", use), output), follows)
+
+
+def _input_submitted(driver: Driver, subject: str) -> Question:
+    turn = driver.state.turn
+    item = next(each for each in driver.state.history.unaccepted() if each.number == int(subject))
+
+    def follows(answer: Answered) -> list[Record]:
+        if answer.verdict == "allow":
+            return _noted(answer)
+        edit = set_aside([item], "it was not allowed")
+        if item.number < turn.number:  # of a turn that ended before the hook had seen it
+            return [edit]
+        return [edit, records.Stop(turn.id, "refused" if answer.verdict == "deny" else "failed", answer.text)]
+
+    message = Message(turn.id, "user", msgspec.json.decode(item.user)["content"])
+    return Question(_hook(driver, "input_submitted"), (message,), follows)
+
+
+def _stop(driver: Driver, subject: str) -> Question:
+    may_go_on = limits.enforce(driver.state, driver.agent) is None
+
+    def follows(answer: Answered) -> list[Record]:
+        notice = records.Notice("stop_hook", "The answer was sent back for more work.")
+        noted = _noted(answer)
+        # At a limit the turn ends there, and the note must not be left for the next.
+        return [records.Transition("stop_hook"), notice, *noted * may_go_on] if noted else []
+
+    return Question(_hook(driver, "stop"), (driver.state.step.text,), follows)
+
+
+def _hook(driver: Driver, name: str) -> Callable[..., Any]:
+    hook: Callable[..., Any] = getattr(driver.agent.hooks, name)
+    return hook
+
+
+QUESTIONS: dict[str, Callable[[Driver, str], Question]] = {
+    "can_use_tool": _can_use_tool,
+    "before_tool": _before_tool,
+    "after_tool": _after_tool,
+    "input_submitted": _input_submitted,
+    "stop": _stop,
+    "before_compaction": lambda driver, _: Question(_hook(driver, "before_compaction"), ()),
+    "after_compaction": lambda driver, _: Question(_hook(driver, "after_compaction"), (), _noted),
+    "turn_ended": lambda driver, _: Question(_hook(driver, "turn_ended"), (driver.state.hooks.concluded,)),
+    "idle": lambda driver, _: Question(_hook(driver, "idle"), ()),
+}
