@@ -1,6 +1,7 @@
 """Claude agents as a durable service."""
 
 from turnfleet.app import App
+from turnfleet_broker.attachments import Attachment
 from turnfleet_broker.client.approvals import Approval
 from turnfleet_broker.client.client import Client
 from turnfleet_broker.client.history import Page
@@ -26,6 +27,10 @@ from turnfleet_worker.model.governor import RateLimit
 from turnfleet_worker.model.prices import Price
 from turnfleet_worker.options import Compaction, Limits, ModelOptions, TenantLimits
 from turnfleet_worker.policy import Allow, Ask, Deny, Hooks, Permissions, ToolCall, ToolOutput
+from turnfleet_worker.prompt.assembly import Prompt
+from turnfleet_worker.prompt.commands import Command, Expand, Say, command
+from turnfleet_worker.prompt.plugins import Plugin
+from turnfleet_worker.prompt.skills import Skill
 
 __all__ = [
     "Agent",
@@ -33,12 +38,15 @@ __all__ = [
     "App",
     "Approval",
     "Ask",
+    "Attachment",
     "Client",
+    "Command",
     "Compaction",
     "ConfigError",
     "Conflict",
     "Deny",
     "Event",
+    "Expand",
     "Hooks",
     "Image",
     "InvalidRequest",
@@ -49,10 +57,14 @@ __all__ = [
     "Overloaded",
     "Page",
     "Permissions",
+    "Plugin",
     "Price",
+    "Prompt",
     "RateLimit",
     "Result",
+    "Say",
     "Settings",
+    "Skill",
     "TenantLimits",
     "Tool",
     "ToolCall",
@@ -64,5 +76,6 @@ __all__ = [
     "Unavailable",
     "UnknownAgent",
     "Usage",
+    "command",
     "tool",
 ]

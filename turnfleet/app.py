@@ -46,11 +46,7 @@ class App:
                 raise ConfigError(f"an App takes a list of Agents, not of {type(agent).__name__}")
             if self.agents.setdefault(agent.name, agent) is not agent:
                 raise ConfigError(f"two agents are named {agent.name!r}")
-            if caps_spend or agent.max_cost_usd or agent.limits.conversation_cost_usd:
-                self._check_priced(agent)
-            for tool in agent.tools:
-                if self.tools.setdefault(tool.name, tool) is not tool:
-                    raise ConfigError(f"two different tools are named {tool.name!r}; rename one with @tool(name=...)")
+            self._add(agent, bool(caps_spend))
         if not self.agents:
             raise ConfigError("an App needs at least one agent")
         self.pools = sorted({tool.pool for tool in self.tools.values()})
@@ -75,8 +71,18 @@ class App:
             raise ConfigError(f"no tool is in pool {unknown[0]!r}; the pools are: {', '.join(self.pools) or 'none'}")
         return ToolWorker([tool for tool in self.tools.values() if tool.pool in wanted], settings, concurrency)
 
+    def _add(self, agent: Agent, cost_limited: bool) -> None:
+        if cost_limited := cost_limited or bool(agent.max_cost_usd or agent.limits.conversation_cost_usd):
+            self._check_priced(agent)
+        for tool in agent.tools:
+            if self.tools.setdefault(tool.name, tool) is not tool:
+                raise ConfigError(f"two different tools are named {tool.name!r}; rename one with @tool(name=...)")
+        for child in agent.subagents:
+            self._add(child, cost_limited)
+
     def _check_priced(self, agent: Agent) -> None:
         advisors = {tool["model"] for tool in agent.definitions if "model" in tool}
+        advisors |= {agent.options.batch_summary_model or agent.model}
         if unpriced := sorted(
             {*agent.models, agent.compaction.model, *advisors, rated_as(agent.model, agent.options.fast)}
             - self._prices.keys()

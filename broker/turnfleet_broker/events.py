@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
+from turnfleet_broker.records import Setup
 from turnfleet_broker.results import Outcome, Result
 
 
@@ -32,6 +33,8 @@ class TurnStartedEvent(_Event, frozen=True, tag="turn_started"):
     type: ClassVar[Literal["turn_started"]] = "turn_started"
     agent: str
     input: Message
+    setup: Setup | None = None
+    """The model, tools, commands, skills, sub-agents and mode. None if no coordinator got that far."""
 
 
 class TextEvent(_Event, frozen=True, tag="text"):

@@ -16,6 +16,9 @@ MAX_ID_BYTES = 256
 NAME = r"[A-Za-z0-9_.-]{1,64}"
 """What namespaces and agents may be called."""
 
+DELEGATE = "delegate"
+"""The tool that starts a sub-agent."""
+
 TURNS = "turns"
 BACKGROUND_TURNS = "turns:background"
 
@@ -46,12 +49,13 @@ def conversation_key(tenant: str, conversation: str) -> str:
 
 
 def split_key(key: str) -> tuple[str, str]:
-    tenant, _, conversation = key.partition(":")
+    """For a sub-agent's conversation, whose key is `<parent's>/<call>`, its root's."""
+    tenant, _, conversation = key.partition("/")[0].partition(":")
     return unquote(tenant), unquote(conversation)
 
 
 def partition_of(key: str, partitions: int) -> int:
-    return zlib.crc32(key.encode()) % partitions
+    return zlib.crc32(key.partition("/")[0].encode()) % partitions
 
 
 def shared_prefix(namespace: str) -> str:

@@ -37,6 +37,28 @@ class Changes(Struct, frozen=True, omit_defaults=True):
     """The new value of each key as JSON, or None if it was removed."""
     model: str | None = None
     tools: tuple[str, ...] | Literal["all"] | None = None
+    touched: tuple[str, ...] = ()
+
+
+class Setup(Struct, frozen=True, omit_defaults=True):
+    """What a turn starts with."""
+
+    model: str
+    mode: Mode = "default"
+    tools: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
+    skills: tuple[str, ...] = ()
+    subagents: tuple[str, ...] = ()
+
+
+class Lineage(Struct, frozen=True, omit_defaults=True):
+    """What a sub-agent has from the turn that started it."""
+
+    ancestors: tuple[str, ...]
+    """Their agents, from the root down."""
+    budget_usd: float | None = None
+    state: dict[str, str] = {}
+    unknown_keys: dict[str, str] = {}
 
 
 class _Record(Struct, frozen=True, omit_defaults=True):
@@ -57,6 +79,47 @@ class TurnStarted(_Record, frozen=True, tag="turn_started"):
     kind: Literal["chat", "idle", "person"] = "chat"
     """The others ask nothing of the model: the idle timeout has run out, or `author` speaks in the agent's place."""
     author: str = ""
+    hidden: tuple[str, ...] = ()
+    chained: int = 0
+    """How many commands have led to it."""
+    lineage: Lineage | None = None
+
+
+class Configured(_Record, frozen=True, tag="configured"):
+    setup: Setup
+
+
+class Imported(_Record, frozen=True, tag="imported"):
+    """A message of a starting history. Its results follow as `CallEnded`, under `attempt`."""
+
+    role: Literal["user", "assistant"]
+    content: Raw
+    attempt: str = ""
+
+
+class Commanded(_Record, frozen=True, tag="commanded"):
+    """The input was a command. The model gets `prompt` in its place; without one, nothing at all."""
+
+    name: str
+    prompt: str = ""
+    answer: str = ""
+    compact: str | None = None
+    model: str = ""
+    effort: str = ""
+    tools: tuple[str, ...] | None = None
+    then: str = ""
+
+
+class Relayed(_Record, frozen=True, tag="relayed"):
+    """A record of a sub-agent's, copied for the root's listeners. `path` names the calls that lead to it."""
+
+    path: str
+    record: Raw
+
+
+class ChildEnded(_Record, frozen=True, tag="child_ended"):
+    call: str
+    result: Result
 
 
 class Queued(_Record, frozen=True, tag="queued"):
@@ -75,6 +138,7 @@ class TurnJoined(_Record, frozen=True, tag="turn_joined"):
     turn: str
     agent: str
     content: Raw
+    hidden: tuple[str, ...] = ()
 
 
 class HandedOver(_Record, frozen=True, tag="handed_over"):
@@ -181,6 +245,8 @@ class CallDispatched(_Record, frozen=True, tag="call_dispatched"):
     traits: Traits
     key: str = ""
     """The idempotency key, unless it is the call's own id."""
+    budget_usd: float | None = None
+    """What is set aside for a sub-agent."""
 
 
 class CallRefused(_Record, frozen=True, tag="call_refused"):
@@ -236,6 +302,7 @@ class Note(_Record, frozen=True, tag="note"):
     """A hidden message for the model."""
 
     text: str
+    memory_file: str = ""
 
 
 class Notice(_Record, frozen=True, tag="notice"):
@@ -287,6 +354,8 @@ class Summarised(_Record, frozen=True, tag="summarised"):
     problem: str = ""
     usage: Usage = Usage()
     cost_usd: float | None = 0.0
+    of_batch: bool = False
+    """It is a line for listeners about a reply's calls, and replaces nothing."""
 
 
 class ThinkingStripped(_Record, frozen=True, tag="thinking_stripped"):
@@ -359,6 +428,11 @@ Record = (
     | Note
     | Notice
     | Edited
+    | Configured
+    | Imported
+    | Commanded
+    | Relayed
+    | ChildEnded
     | Queued
     | TurnJoined
     | HandedOver

@@ -82,7 +82,7 @@ async def test_whatever_a_tool_returns_the_model_gets_a_clear_result(fleet):
         ({"key\0": "\udc00"}, "key␀", False),
         (object(), "cannot be encoded", True),
         (b"\xff", "not UTF-8", True),
-        (Image(b"no picture"), "not a JPEG", True),
+        (Image(b"no picture"), "not a JPEG", False),
     ]
 
     @tool(read_only=True)

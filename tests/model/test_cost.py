@@ -47,7 +47,7 @@ async def test_discarded_attempts_are_billed_each_at_the_price_of_its_model(flee
 
 async def test_the_output_of_a_reply_that_breaks_off_is_billed_by_estimate(fleet):
     text = "word" * 500
-    running = await fleet(app(), [Reply(text, Cut()), endless(text + "end")])
+    running = await fleet(app(system=""), [Reply(text, Cut()), endless(text + "end")])
     turn = await running.client.send("a", "hi")
     async for event in turn.events():
         if event.type == "text" and event.text.endswith("end"):

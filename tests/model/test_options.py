@@ -36,7 +36,7 @@ async def test_by_default_a_request_has_no_option(fleet):
     await ask(running)
 
     (request,) = running.api.requests
-    assert request.body.keys() == {"model", "max_tokens", "stream", "messages"}
+    assert request.body.keys() == {"model", "max_tokens", "stream", "system", "messages"}
     assert "anthropic-beta" not in request.headers
 
 

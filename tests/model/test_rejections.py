@@ -62,7 +62,7 @@ async def test_an_old_image_that_has_become_too_large_among_many_is_set_aside(fl
 
     heard = await listen(running, [image()] * 20)
 
-    assert (heard.result.status, heard.codes) == ("completed", ["set_aside"])
+    assert (heard.result.status, heard.codes) == ("completed", ["context", "set_aside"])
     assert block_types(running.api.requests[-1]).count("image") == 20
 
 

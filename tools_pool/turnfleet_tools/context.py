@@ -1,5 +1,6 @@
 """What a running tool knows about its call, and how it reports back."""
 
+import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
@@ -24,6 +25,7 @@ class ToolContext:
         "state",
         "tenant",
         "tools",
+        "touched",
         "turn",
     )
 
@@ -57,6 +59,7 @@ class ToolContext:
         self.idempotency_key = secrets.token_hex(16) if idempotency_key is None else idempotency_key
         self.state = {} if state is None else state
         self.model = self.tools = None
+        self.touched: list[str] = []
         self.tenant = tenant
         self.conversation = conversation
         self.turn = turn
@@ -81,6 +84,10 @@ class ToolContext:
         if isinstance(names, str):
             raise TypeError("set_tools takes a list of names")
         self.tools = "all" if names is None else tuple(names)
+
+    def touch(self, path: str | os.PathLike[str]) -> None:
+        """Say that the call has worked on this file or folder, so that the model gets the memory files above it."""
+        self.touched.append(os.fspath(path))
 
     def __repr__(self) -> str:
         # A repr ends up in logs and error messages, where `context` must never be.

@@ -20,6 +20,7 @@ from turnfleet_worker.admission import Admission, LimitsByTenant
 from turnfleet_worker.agent import Agent
 from turnfleet_worker.driver import Driver
 from turnfleet_worker.effects import HANDLERS
+from turnfleet_worker.effects.turn import offer_of
 from turnfleet_worker.memory import RecentStates
 from turnfleet_worker.model.api import Api
 from turnfleet_worker.model.caller import Caller
@@ -53,20 +54,21 @@ class Coordinator(Role[Claim]):
     ) -> None:
         super().__init__(settings, DEFAULT_CONCURRENCY if concurrency is None else concurrency)
         self.api, self._prices, self._rate_limits, self._tenant_limits = api, prices, rate_limits, tenant_limits
-        self._agents = {agent.name: agent for agent in agents}
+        self._agents = {path: agent for root in agents for path, agent in root.family()}
         self._recent = RecentStates()
         self._closing = contextlib.AsyncExitStack()
         pools = {tool.pool for agent in self._agents.values() for tool in agent.tools}
         self.streams = [*with_suspects(keys.TURNS), keys.BACKGROUND_TURNS]
         self.reaped_streams = self.streams + with_suspects(*map(keys.calls_stream, pools))
-        self.offers = [offer("agent", name) for name in self._agents]
-        for agent in self._agents.values():
-            for kind, names in (("agent", agent.tool_names), ("model", agent.models), ("effort", agent.efforts)):
+        self.offers = []
+        for path, agent in self._agents.items():
+            self.offers += (offer_of(path, *tool) for tool in [(), *zip(agent.tool_names)])
+            for kind, names in (("model", agent.models), ("effort", agent.efforts)) if len(path) == 1 else ():
                 self.offers += (offer(kind, agent.name, name) for name in names)
 
-    def agent(self, name: str) -> Agent:
+    def agent(self, path: tuple[str, ...]) -> Agent:
         """A stand-in if we lack it: that is enough to wind the turn up or to pass it on."""
-        return self._agents.get(name, _ABSENT)
+        return self._agents.get(path, _ABSENT)
 
     async def run(self) -> None:
         async with self._closing:

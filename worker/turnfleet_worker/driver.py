@@ -46,7 +46,7 @@ class Driver:
 
     @property
     def agent(self) -> Agent:
-        return self.coordinator.agent(self.state.turn.agent)
+        return self.coordinator.agent(self.state.turn.path)
 
     def observe(self, observation: Observation) -> None:
         observe(self.state, observation)

@@ -19,6 +19,8 @@ _OUR_FIELDS = {"model", "messages", "system", "tools", "stream", "max_tokens", "
 class Limits:
     concurrent_calls: int = 10
     """How many concurrency-safe calls of one reply run together."""
+    subagents: int = 20
+    """How many one turn may start."""
     queue_timeout: float = 600
     """Seconds that a call may wait for a tool worker."""
     retention: float | None = None
@@ -34,7 +36,7 @@ class Limits:
     """Tokens of output and results per turn. The turn ends at 90%, or once its steps add little."""
 
     def __post_init__(self) -> None:
-        check_positive(self, idle_timeout=float, concurrent_calls=int, task_budget=int, token_budget=int)
+        check_positive(self, idle_timeout=float, subagents=int, concurrent_calls=int, task_budget=int, token_budget=int)
         check_positive(self, queue_timeout=float, retention=float, deadline=float, conversation_cost_usd=float)
         if self.task_budget and self.task_budget < _MIN_TASK_BUDGET:
             raise ConfigError(f"task_budget must be at least {_MIN_TASK_BUDGET}, which is the API's minimum")
@@ -62,6 +64,9 @@ class ModelOptions:
     """Further fields of the request's body."""
     cache_ttl: Literal["5m", "1h"] | None = "5m"
     """None turns prompt caching off."""
+
+    batch_summary_model: str | None = None
+    """Has listeners told in one line what each reply's calls have done. No step waits for it."""
 
     allowed_models: Sequence[str] = ()
     """What callers may choose, besides the agent's model and its fallback."""

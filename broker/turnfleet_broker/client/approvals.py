@@ -27,10 +27,11 @@ class Approval(Struct, frozen=True):
 
 async def answer(connections: Connections, key: str, call_id: str, approved: bool, by: str, reason: str) -> None:
     checked_id(call_id, "a call id")
+    # A sub-agent's call is named by the calls that lead to it.
+    path, _, call = call_id.rpartition("/")
+    key = f"{key}/{path}" if path else key
     given = b"approved" if approved else b"denied"
-    stands = await connections.run(
-        "answer", key, call_id, given, encode(ApprovalAnswered(call_id, approved, by, reason))
-    )
+    stands = await connections.run("answer", key, call, given, encode(ApprovalAnswered(call, approved, by, reason)))
     if not stands:
         raise NotFound(f"no call {call_id!r} waits for approval in conversation {split_key(key)[1]!r}")
     if stands != given:
@@ -53,7 +54,8 @@ def _approval(listing: str, stored: bytes) -> Approval | None:
     milliseconds, key, _ = listing.split(" ")
     if not isinstance(record := decode_record(stored), ApprovalRequested):
         return None
+    call_id = "/".join([*key.split("/")[1:], record.call])
     arguments = msgspec.json.decode(record.input)
     return Approval(
-        split_key(key)[1], record.call, record.name, arguments, record.reason, int(milliseconds) / 1000, listing
+        split_key(key)[1], call_id, record.name, arguments, record.reason, int(milliseconds) / 1000, listing
     )

@@ -11,12 +11,14 @@ from typing import Any, Literal, Self, get_args
 from msgspec import Raw
 
 from turnfleet_broker import keys
+from turnfleet_broker.attachments import Attachment, attachment_blocks
 from turnfleet_broker.client import approvals
 from turnfleet_broker.client.approvals import Approval
 from turnfleet_broker.client.connections import Connections
 from turnfleet_broker.client.cursor import Cursor
 from turnfleet_broker.client.fork import MEMORY_FULL, fork
 from turnfleet_broker.client.history import MAX_PAGE_MESSAGES, Page, PageBuilder
+from turnfleet_broker.client.importing import history_records
 from turnfleet_broker.client.turn import CANCELLED, Turn, cancel
 from turnfleet_broker.content import clean_text, encode_input
 from turnfleet_broker.errors import Conflict, InvalidRequest, NotFound, Overloaded
@@ -76,6 +78,9 @@ class Client:
         tools: Sequence[str] | None = None,
         mode: Mode = "default",
         when_busy: WhenBusy = "queue",
+        attachments: Sequence[Attachment] = (),
+        hidden: Sequence[str] = (),
+        history: Sequence[Mapping[str, Any]] = (),
     ) -> Turn:
         """Store a turn. Once this returns, the turn gets exactly one result.
 
@@ -90,6 +95,9 @@ class Client:
             tools: For this turn only: the names of some of the agent's tools.
             mode: For this turn only: `"ask"` or `"read_only"`, if that is stricter than the agent's own.
             when_busy: If a turn is under way: wait for it, join it at its next step, cancel it, or raise `Conflict`.
+            attachments: Images, PDFs and pasted text, which go before the input.
+            hidden: Messages that only the model sees, after the input.
+            history: Messages that a new conversation starts with, as the Messages API has them.
         """
         if not isinstance(agent, str) or not re.fullmatch(keys.NAME, agent):
             raise InvalidRequest(f"{agent!r:.80} cannot be the name of an agent")
@@ -102,7 +110,13 @@ class Client:
                 raise InvalidRequest(f"{name} must be one of {', '.join(choices)}, not {value!r:.40}")
         turn = _turn_id(idempotency_key)
         key = self._key(turn if conversation is None else conversation)
-        content = Raw(encode_input(input))
+        content = Raw(_content(input, attachments))
+        if isinstance(hidden, str) or not all(isinstance(text, str) for text in hidden):
+            raise InvalidRequest("hidden must be a list of texts")
+        if hidden:
+            encode_input([{"type": "text", "text": text} for text in hidden])
+        if when_busy == "steer" and _COMMAND.search(content):  # a command is a turn of its own
+            when_busy = "queue"
         if isinstance(tools, str):
             raise InvalidRequest("tools must be a list of names")
         names = None if tools is None else tuple(tools)
@@ -110,8 +124,10 @@ class Client:
         wishes += (("tool", name) for name in names or ())
         for kind, name in wishes:
             keys.checked_id(name, f"the {kind}")
-        record = TurnStarted(turn, agent, content, priority, model or "", effort or "", names, mode=mode)
-        extras = _milliseconds(retention), _context(context)
+        record = TurnStarted(
+            turn, agent, content, priority, model or "", effort or "", names, mode=mode, hidden=tuple(hidden)
+        )
+        extras = _milliseconds(retention), _context(context), history_records(history) if history else ()
         await self._connections.check_agent(agent)
         if wishes:
             await self._check_allowed(agent, wishes)
@@ -212,14 +228,20 @@ class Client:
             raise NotFound(f"there is no conversation {conversation!r}")
 
     async def _enqueue(
-        self, key: str, record: TurnStarted, when_busy: str = "queue", retention: bytes = b"", context: bytes = b""
+        self,
+        key: str,
+        record: TurnStarted,
+        when_busy: str = "queue",
+        retention: bytes = b"",
+        context: bytes = b"",
+        history: Sequence[bytes] = (),
     ) -> Turn:
         connections, settings, stream = self._connections, self._connections.settings, _STREAMS[record.priority]
         envelope = b"\n".join((record.turn.encode(), stream.encode(), retention, context, encode(record)))
         most = settings.max_queued if record.priority == "interactive" else settings.max_queued_background
         share = math.ceil(most / len((await connections.namespace()).partitions))
         verdict, *tail = await connections.run(
-            "send", key, envelope, record.agent, when_busy, settings.max_queued_per_conversation, share
+            "send", key, envelope, record.agent, when_busy, settings.max_queued_per_conversation, share, *history
         )
         match verdict:
             case b"conversation_full":
@@ -228,6 +250,8 @@ class Client:
                 raise Overloaded(f"the queue of {record.priority} turns is full (its limit is {most})")
             case b"memory_full":
                 raise Overloaded(MEMORY_FULL)
+            case b"exists":
+                raise Conflict("only a new conversation can be given a starting history")
             case b"busy":
                 raise Conflict("the conversation is busy with another turn")
             case b"not_handed_over":
@@ -251,11 +275,19 @@ class Client:
 
 
 _OFFERED_AS = {"model": "model", "effort": "effort", "tool": "agent"}
+_COMMAND = re.compile(rb'"text":"/')
 _STREAMS = {"interactive": keys.TURNS, "background": keys.BACKGROUND_TURNS}
 
 
 def _cursor(text: str | None) -> Cursor:
     return Cursor() if text is None else Cursor.parse(text)
+
+
+def _content(input: str | Sequence[Mapping[str, Any]], attachments: Sequence[Attachment]) -> bytes:
+    if not attachments:
+        return encode_input(input)
+    typed = [{"type": "text", "text": input}] * bool(input.strip()) if isinstance(input, str) else input
+    return encode_input([*attachment_blocks(attachments), *typed])
 
 
 def _remark(text: str) -> str:

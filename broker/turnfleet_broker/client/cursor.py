@@ -6,12 +6,16 @@ from typing import Any, Self
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnfleet_broker import events, records
 from turnfleet_broker.errors import InvalidRequest
 from turnfleet_broker.events import Event, Message
+from turnfleet_broker.keys import DELEGATE
 from turnfleet_broker.records import START, Entry, number_of
 from turnfleet_broker.transcript import INTERRUPTED, read_blocks
+
+Spoken = records.TurnStarted | records.TurnJoined | records.Replied | records.Commanded | records.Imported
 
 _decode = msgspec.json.decode
 
@@ -34,6 +38,8 @@ class Cursor(Struct):
     """The reply that is streaming, and how many characters of it have been shown."""
     text: int = 0
     thinking: int = 0
+    held: list[Event] = []
+    """A `turn_started` that waits for the coordinator to say what the turn starts with, and `queued` behind it."""
 
     @classmethod
     def after(cls, entry_id: str, turn: str = "") -> Self:
@@ -51,12 +57,18 @@ class Cursor(Struct):
 
     def rewind(self, entry_id: str) -> Event:
         """Go back, after a failover has lost what was read since."""
+        self.held = self.held[:1] if entry_id == self.anchor else []  # the rest will be read again
         self.tail = self.anchor = entry_id
         self.number = number_of(entry_id)
         return self._discard()
 
     def advance(self, entry: Entry) -> Iterator[Event]:
         record = entry.record
+        if self.held and type(record) is not records.Queued:
+            (started, *queued), self.held = self.held, []
+            assert isinstance(started, events.TurnStartedEvent)
+            yield replace(started, setup=record.setup) if isinstance(record, records.Configured) else started
+            yield from queued
         if type(record) is records.Delta:
             self.number = number_of(entry.id)
             if record.attempt == self.attempt and (event := self._show(record.text, record.offset, record.thinking)):
@@ -71,12 +83,16 @@ class Cursor(Struct):
         ends_turn = type(record) is records.TurnEnded and record.turn == self.turn
         if type(record) is records.Replied:
             yield from self._rest_of(record)
+        elif type(record) is records.Commanded and (said := self._show(record.answer, 0, False)):
+            yield said
         elif ends_turn and self.attempt:
             yield self._discard()
         self.tail, self.number = entry.id, number_of(entry.id)
-        if ends_turn or type(record) in (records.TurnStarted, records.TurnJoined, records.Replied):
+        if ends_turn or type(record) in (records.TurnStarted, records.TurnJoined, records.Replied, records.Commanded):
             self.anchor = entry.id
-        if event := self._event_for(record):
+        if (event := self._event_for(record)) and (self.held or type(record) is records.TurnStarted):
+            self.held.append(event)
+        elif event:
             yield event
 
     def _event_for(self, record: records.Record) -> Event | None:
@@ -107,6 +123,14 @@ class Cursor(Struct):
             case records.TurnStarted():
                 self.turn = record.turn
                 return events.TurnStartedEvent(str(self), self.turn, record.agent, message_of(self.turn, record))
+            case records.Commanded() | records.Imported():
+                self._stream("")
+                said = message_of(self.turn, record)
+                return events.MessageEvent(str(self), self.turn, said) if said.content else None
+            case records.Relayed():
+                return self._relayed(record.path, records.decode_record(bytes(record.record)))
+            case records.Summarised() if record.of_batch and record.text:
+                return events.StatusEvent(str(self), self.turn, "batch_summary", record.text)
             case records.TurnJoined():
                 self.turn = record.into
                 return events.TurnStartedEvent(str(self), record.turn, record.agent, message_of(record.turn, record))
@@ -137,6 +161,19 @@ class Cursor(Struct):
             case records.HandedBack():
                 return events.StatusEvent(str(self), self.turn, "handed_back", f"It was handed back{_by(record.by)}.")
         return None
+
+    def _relayed(self, path: str, record: records.Record) -> Event | None:
+        """A sub-agent's approvals come up as they are. The rest of its work is the progress of the call to it."""
+        match record:
+            case records.ApprovalRequested() | records.ApprovalAnswered():
+                return self._event_for(replace(record, call=f"{path}/{record.call}"))
+            case records.CallStarted():
+                text = f"{record.name} {bytes(record.input)[:200].decode(errors='ignore')}"
+            case records.Progress(text=text) | records.Notice(message=text, window_left=None):
+                pass
+            case _:
+                return None
+        return events.ToolProgressEvent(str(self), self.turn, path.partition("/")[0], DELEGATE, text)
 
     def _rest_of(self, reply: records.Replied) -> Iterator[Event]:
         """Whatever the deltas have not shown: they are coalesced, may be lost, and expire."""
@@ -169,7 +206,11 @@ class Cursor(Struct):
         self.attempt, self.text, self.thinking = attempt, 0, 0
 
 
-def message_of(turn: str, record: records.TurnStarted | records.TurnJoined | records.Replied) -> Message:
+def message_of(turn: str, record: Spoken) -> Message:
+    if isinstance(record, records.Commanded):
+        return Message(turn, "assistant", [{"type": "text", "text": record.answer}] * bool(record.answer))
+    if isinstance(record, records.Imported):
+        return Message(turn, record.role, _decode(record.content))
     if isinstance(record, records.Replied):
         return Message(turn, "assistant", _decode(record.content), record.stop_reason == INTERRUPTED)
     if isinstance(record, records.TurnStarted) and record.author:

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Struct
 
 from turnfleet_broker import records
-from turnfleet_broker.client.cursor import Cursor, message_of
+from turnfleet_broker.client.cursor import Cursor, Spoken, message_of
 from turnfleet_broker.events import Message
 from turnfleet_broker.records import Entry
 from turnfleet_broker.transcript import position_of, result_block
@@ -40,8 +40,8 @@ class PageBuilder:
         match record := entry.record:
             case records.TurnStarted() | records.TurnJoined() | records.StepStarted():
                 self._flush_results()
-                # A reply and its results stay on one page.
-                if self._is_full(room_for=2 if isinstance(record, records.StepStarted) else 1):
+                # A reply and its results stay on one page, as do a command and its answer.
+                if self._is_full():
                     return False
                 self._streaming = isinstance(record, records.StepStarted)
                 if isinstance(record, records.TurnStarted):
@@ -50,6 +50,13 @@ class PageBuilder:
                     self._add(record, record.turn)
             case records.Replied():
                 self._streaming = False
+                self._add(record, self._turn)
+            case records.Imported():
+                self._flush_results()
+                if self._is_full():
+                    return False
+                self._add(record, "")
+            case records.Commanded() if record.answer:
                 self._add(record, self._turn)
             case records.StepAbandoned():
                 self._streaming, self._results, self._discarded = False, [], record.attempt
@@ -68,15 +75,13 @@ class PageBuilder:
         self._flush_results()
         return Page(self._messages, str(self.end), self._full)
 
-    def _is_full(self, room_for: int) -> bool:
-        self._full = bool(self._messages) and (
-            len(self._messages) + room_for > self._limit or self._size >= _PAGE_BYTES
-        )
+    def _is_full(self) -> bool:
+        self._full = bool(self._messages) and (len(self._messages) + 2 > self._limit or self._size >= _PAGE_BYTES)
         return self._full
 
-    def _add(self, record: records.TurnStarted | records.TurnJoined | records.Replied, turn: str) -> None:
+    def _add(self, record: Spoken, turn: str) -> None:
         self._messages.append(message_of(turn, record))
-        self._size += len(record.content)
+        self._size += len(record.answer if isinstance(record, records.Commanded) else record.content)
 
     def _flush_results(self) -> None:
         if self._results and not self._streaming:

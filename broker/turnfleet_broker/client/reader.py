@@ -22,6 +22,8 @@ _FINAL = (
     records.TurnStarted,
     records.TurnJoined,
     records.ApprovalRequested,
+    records.Commanded,
+    records.Relayed,
     records.Replied,
     records.CallEnded,
     records.LateResult,

@@ -37,14 +37,28 @@ function operations.stop(status, reason)
 end
 
 function operations.summary(record, id)
-  append(c, record)
-  set(c, 'summary', id)
+  if record ~= '' then append(c, record) end
+  set(c, 'summary:' .. id, 1)
 end
 
 function operations.dispatch(encoded, started_record)
   local call = cjson.decode(encoded)
   call.dispatched = NOW
   queue_call(c, call, 'calls:' .. call.pool, started_record)
+end
+
+function operations.spawn(encoded, record)
+  local call = cjson.decode(encoded)
+  call.child, call.entry, call.started, call.running = c.key .. '/' .. call.id, '', true, true
+  store_call(c, call)
+  local child = create_conversation(call.child)
+  redis.call('SADD', P .. 'children:' .. c.key, child.key)
+  set(child, 'context', redis.call('HGET', c.state, 'context') or '{}')
+  set(child, 'turn', call.turn)
+  set(child, 'turn:' .. call.turn, START)
+  append(child, record)
+  enqueue(child, c.stream)
+  save(child)
 end
 
 function operations.expire(id, why)  -- unless a worker has taken it meanwhile
@@ -95,6 +109,26 @@ function operations.retain(milliseconds)
   redis.call('HSET', c.state, 'agent_retention', milliseconds)
 end
 
+function operations.chain(turn, record)
+  accept(c, 'LPUSH', turn .. '\n' .. c.stream .. '\n\n\n' .. record)
+end
+
+local report = {'unknown', cjson.encode(string.format(ENDINGS.unknown, 'the sub-agent failed'))}
+
+function operations.report(outcome, content)
+  report = {outcome, content}
+end
+
+local function answer_parent(result)
+  local key, id = string.match(c.key, '^(.*)/(.*)')
+  local parent = key and load_conversation(key)
+  local call = parent and load_call(parent, id)
+  if not call then return end
+  append(parent, '{"type":"child_ended","call":"' .. id .. '","result":' .. result .. '}')
+  end_call(parent, call, report[1], report[2])
+  save_and_tell(parent, true)
+end
+
 function operations.finish(result, shared_result)
   local function ending(turn, its_result)
     end_turn(c, turn, '{"type":"turn_ended","turn":"' .. turn .. '","result":' .. its_result .. '}')
@@ -111,14 +145,22 @@ function operations.finish(result, shared_result)
   set(c, 'deaths', 0)
   release(c)
   rest(c)
+  answer_parent(result)
 end
 
 function operations.idle_after(milliseconds)
   if c.phase == '' then redis.call('ZADD', P .. 'timers', NOW + milliseconds, c.key) end
 end
 
+local seen_to = c.tail
 set(c, 'commits', ARGV[3])
 for i = 5, #ARGV, 3 do operations[ARGV[i]](ARGV[i + 1], ARGV[i + 2]) end
+-- Read back if a sub-agent's news has made it be saved on the way.
+if c.old_tail ~= seen_to then
+  save(c)
+  news, more = read_log(c, after)
+  return {'done', NOW, news, more and 1 or 0}
+end
 for _, added in ipairs(c.added) do news[#news + 1] = added end
 save(c)
 return {'done', NOW, news, 0}

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from turnfleet_broker import records
 from turnfleet_broker.connection.shard import Argument
 from turnfleet_broker.records import Record, encode
-from turnfleet_broker.results import Result, Usage
+from turnfleet_broker.results import Outcome, Result, Usage
 
 
 class Batch:
@@ -45,6 +45,14 @@ class Batch:
         details = {"pool": dispatched.pool, "key": dispatched.key, "traits": dispatched.traits}
         self._add("dispatch", encode(call | details), encode(started))
 
+    def spawn(self, started: records.CallStarted, traits: records.Traits, turn: records.TurnStarted) -> None:
+        """Start a sub-agent, whose result will end the call."""
+        call = {"id": started.call, "name": started.name, "use_id": started.use_id, "traits": traits, "turn": turn.turn}
+        self._add("spawn", encode(call), encode(turn))
+
+    def expect_summary(self, summary_id: str) -> None:
+        self._add("summary", "", summary_id)
+
     def expire(self, call: str, why: str) -> None:
         self._add("expire", call, why)
 
@@ -64,6 +72,14 @@ class Batch:
     def retain(self, seconds: float | None) -> None:
         """Before the end."""
         self._add("retain", _milliseconds(seconds))
+
+    def chain(self, turn: records.TurnStarted) -> None:
+        """Before the end: the input that comes next."""
+        self._add("chain", turn.turn, encode(turn))
+
+    def report(self, outcome: Outcome, text: str) -> None:
+        """Before a sub-agent's end: the result of its parent's call."""
+        self._add("report", outcome, encode(text))
 
     def end(self, result: Result) -> None:
         # Inputs that joined the turn share its result, but a sum over results must count its cost once.

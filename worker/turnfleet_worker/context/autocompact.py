@@ -43,6 +43,11 @@ class SideEffects:
     def note_late(self, record: records.LateResult, state: State) -> None:
         self._add([f"a call to {record.name} whose outcome was unknown {VERDICTS[record.outcome]} after all"])
 
+    @on(records.Edited)
+    def clear(self, record: records.Edited, state: State) -> None:
+        if record.stage == "clear":
+            self.lines, self.count = [], 0
+
     def _add(self, lines: list[str]) -> None:
         if lines:
             self.lines, self.count = [*self.lines, *lines][-_MAX_WRITES:], self.count + len(lines)

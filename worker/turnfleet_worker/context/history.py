@@ -13,11 +13,14 @@ from turnfleet_broker.results import ENDINGS
 from turnfleet_broker.transcript import (
     INTERRUPTED,
     THINKING,
+    Block,
+    blocks_of,
     call_id,
     message,
     read_blocks,
     result_block,
     split_blocks,
+    text_block,
     text_of,
     tool_result,
 )
@@ -87,6 +90,29 @@ class History:
     def join(self, record: records.TurnStarted | records.TurnJoined, state: State) -> None:
         user = b'{"role":"user","content":%b}' % record.content
         self._append(Item(state.number, "input", user=user, tokens=estimate(user)))
+        self.notes += record.hidden
+
+    @on(records.Commanded)
+    def expand(self, record: records.Commanded, state: State) -> None:
+        """The command's own text goes, and its attachments stay."""
+        for item in [item for item in self.items[-2:] if item.number == state.turn.number and item.kind == "input"]:
+            if record.prompt:
+                item.user = message("user", [*blocks_of(item.user)[:-1], text_block(record.prompt)])
+                item.tokens = estimate(item.user)
+            else:
+                self.items.remove(item)
+        self._recount()
+
+    @on(records.Imported)
+    def add_imported(self, record: records.Imported, state: State) -> None:
+        self._close_round()
+        encoded = b'{"role":"%b","content":%b}' % (record.role.encode(), record.content)
+        item = Item(state.number, "input", user=encoded, tokens=estimate(encoded), accepted=True)
+        if record.role == "assistant":
+            item.kind, item.reply, item.user = "round", encoded, b""
+            for block in read_blocks(record.content):
+                self._expect(record.attempt, block)
+        self._append(item)
 
     @on(records.Note, records.LateResult, records.HandedOver)
     def add_note(self, record: _Noted, state: State) -> None:
@@ -126,8 +152,7 @@ class History:
         kept, thoughts, joined = [], 0, bool(self.on_server)
         for raw, block in zip(split_blocks(record.content), state.step.blocks, strict=True):
             if block.type == "tool_use":
-                self.uses[call_id(record.attempt, len(self.uses))] = block.id, shortened(bytes(block.input))
-                self.use_ids.add(block.id)
+                self._expect(record.attempt, block)
             elif block.type.endswith("_tool_use"):
                 self.on_server[block.id] = state.number
             elif block.type == "text" and not block.text.strip():
@@ -146,9 +171,11 @@ class History:
 
     @on(records.CallEnded)
     def add_result(self, record: records.CallEnded, state: State) -> None:
-        if (call := state.calls.by_id.get(record.call)) and record.call not in self.results:
+        call = state.calls.by_id.get(record.call)
+        if (call or record.call in self.uses) and record.call not in self.results:
             block = result_block(record)
-            write = call.dispatched and not (call.traits and call.traits.read_only)
+            # Of an imported call we know nothing, so it may have been one.
+            write = not call or (call.dispatched and not (call.traits and call.traits.read_only))
             answer = Answer(state.number, record.name, "", record.use_id, record.outcome, write, estimate(block))
             self.results[record.call] = answer, block
             self._close_if_answered()
@@ -180,6 +207,8 @@ class History:
             kept.append(item)
         close_spans(math.inf)
         self.items = kept
+        if record.stage == "clear":
+            self.notes.clear()
         numbers = {item.number for item in kept if item.kind == "round"}
         self.on_server = {use: number for use, number in self.on_server.items() if number in numbers}
         self.use_ids = {answer.use_id for item in kept for answer in item.answers}
@@ -196,6 +225,11 @@ class History:
     @on(records.ThinkingUnbound)
     def leave_to_the_api(self, record: records.ThinkingUnbound, state: State) -> None:
         self.mismatched = False
+
+    def _expect(self, attempt: str, block: Block) -> None:
+        if block.type == "tool_use":
+            self.uses[call_id(attempt, len(self.uses))] = block.id, shortened(bytes(block.input))
+            self.use_ids.add(block.id)
 
     def _append(self, item: Item) -> None:
         self.items.append(item)

@@ -2,10 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from typing import Any
 
-import anyio.to_thread
 import msgspec
 from msgspec.structs import replace
 
@@ -17,12 +15,13 @@ from turnfleet_broker.runtime.batch import Batch
 from turnfleet_tools.changes import changes_of
 from turnfleet_tools.context import ToolContext
 from turnfleet_tools.results import to_jsonable
-from turnfleet_tools.traits import is_async
 from turnfleet_worker import metrics
+from turnfleet_worker.combining import call
 from turnfleet_worker.driver import Driver
 from turnfleet_worker.effects.questions import QUESTIONS, Question
 from turnfleet_worker.loop.actions import Consult
 from turnfleet_worker.policy import Allow, Ask, Deny
+from turnfleet_worker.prompt.commands import Expand, Say
 
 log = logging.getLogger("turnfleet")
 
@@ -33,13 +32,6 @@ async def consult(driver: Driver, action: Consult, batch: Batch) -> None:
         shared = driver.state.shared
         asked = Answered(action.hook, action.subject, version=shared.version)
         driver.spawn(name, _ask(driver, question, asked, shared.encoded()))
-
-
-async def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    if is_async(function):
-        return await function(*arguments)
-    answer = await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True)
-    return await answer if asyncio.iscoroutine(answer) else answer  # as from a lambda
 
 
 async def _ask(driver: Driver, question: Question, asked: Answered, state: str) -> None:
@@ -63,8 +55,8 @@ async def _ask(driver: Driver, question: Question, asked: Answered, state: str) 
         log.warning("a hook failed", extra={"hook": asked.hook, "conversation": claim.key}, exc_info=error)
         metrics.HOOK_FAILURES.labels(driver.agent.name, asked.hook).inc()
         # Not its message, which may hold the context.
-        answer = replace(asked, verdict="failed", text=f"{asked.hook} failed ({type(error).__name__})")
-    for record in (answer, *question.follows(answer)):
+        answer, value = replace(asked, verdict="failed", text=f"{asked.hook} failed ({type(error).__name__})"), None
+    for record in (answer, *question.follows(answer, value)):
         driver.report(record)
 
 
@@ -91,4 +83,7 @@ _MAY_ANSWER: dict[str, Any] = {
     "before_compaction": str | None,
     "after_compaction": str | None,
     "stop": str | None,
+    "system_context": str | None,
+    "user_context": str | None,
+    "command": str | Say | Expand,
 }

@@ -10,11 +10,13 @@ from turnfleet_broker.records import Traits
 from turnfleet_broker.results import Outcome
 from turnfleet_broker.runtime.batch import Batch
 from turnfleet_tools.context import ToolContext, ToolError
-from turnfleet_tools.definition import InvalidInput
+from turnfleet_tools.definition import InvalidInput, Tool
 from turnfleet_worker.agent import Agent
+from turnfleet_worker.built_in import SUBAGENT_POOL
 from turnfleet_worker.context import budget
 from turnfleet_worker.context.reading import COORDINATOR_POOL, read_result
 from turnfleet_worker.driver import Driver
+from turnfleet_worker.effects import children
 from turnfleet_worker.loop.actions import CheckPool, Classify, Dispatch, Expire
 from turnfleet_worker.loop.observations import Classified
 
@@ -38,26 +40,32 @@ def _classified(action: Classify, agent: Agent, offered: frozenset[str]) -> Clas
 
 
 async def dispatch(driver: Driver, action: Dispatch, batch: Batch) -> None:
-    if action.dispatched.pool != COORDINATOR_POOL:
-        batch.dispatch(action.dispatched, action.started, driver.state.shared.encoded(), action.approved_schema)
+    """The three routes: a pool, a sub-agent, and the coordinator itself."""
+    dispatched, started = action.dispatched, action.started
+    if dispatched.pool not in (COORDINATOR_POOL, SUBAGENT_POOL):
+        batch.dispatch(dispatched, started, driver.state.shared.encoded(), action.approved_schema)
         return
-    started = action.started
-    for record in (action.dispatched, started):
-        batch.log(record)
-    outcome, content = await _read_result(driver, read_result.parse(bytes(started.input)))
-    batch.log(records.CallEnded(started.call, started.name, started.use_id, outcome, Raw(content)))
+    batch.log(dispatched)
+    batch.log(started)
+    tool = driver.agent.tools_by_name[started.name]
+    arguments = tool.parse(bytes(started.input))
+    if dispatched.pool == SUBAGENT_POOL:
+        batch.spawn(started, dispatched.traits, children.first_turn(driver, dispatched.budget_usd, **arguments))
+    else:
+        outcome, content = await _answer(driver, tool, arguments)
+        batch.log(records.CallEnded(started.call, started.name, started.use_id, outcome, Raw(content)))
 
 
-async def _read_result(driver: Driver, arguments: dict[str, Any]) -> tuple[Outcome, bytes]:
-    state, agent = driver.state, driver.agent
-    hidden = arguments["id"] in state.hooks.withheld or arguments["id"] in state.hooks.in_round
-    stored = None if hidden else await driver.claim.record_at(arguments["id"])
+async def _answer(driver: Driver, tool: Tool, arguments: dict[str, Any]) -> tuple[Outcome, bytes]:
+    state, agent, stored = driver.state, driver.agent, None
+    if tool is read_result and arguments["id"] not in state.hooks.withheld | state.hooks.in_round:
+        stored = await driver.claim.record_at(arguments["id"]) if arguments["id"] > state.reminders.cleared_at else None
     given = {
         "stored": stored.content if isinstance(stored, records.CallEnded) else None,
         "tokens": budget.result_tokens(state.windows.of(state, agent), agent.compaction),
     }
     try:
-        return "ok", read_result.invoke(ToolContext(given), arguments)
+        return "ok", tool.invoke(ToolContext(given), arguments)
     except ToolError as error:
         return "error", records.encode(str(error))
 

@@ -1,4 +1,4 @@
-"""For each hook and the policy: what it is given, and what follows from its answer."""
+"""For each kind of callback: what it is given, and what follows from its answer."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,17 +13,20 @@ from turnfleet_tools.schema import InvalidInput
 from turnfleet_worker.driver import Driver
 from turnfleet_worker.loop.rules import limits
 from turnfleet_worker.loop.rules.rejection import set_aside
+from turnfleet_worker.loop.rules.reminders import memory_heading
 from turnfleet_worker.policy import ToolCall, ToolOutput
+from turnfleet_worker.prompt.commands import Expand, Say
 
 
 class Question(NamedTuple):
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
-    follows: Callable[[Answered], list[Record]] = lambda _: []
+    follows: Callable[[Answered, Any], list[Record]] = lambda answer, value: []
+    """Gets the answer as it is logged, and as it was returned."""
     may_change: bool = True
 
 
-def _noted(answer: Answered) -> list[Record]:
+def _noted(answer: Answered, value: object = None) -> list[Record]:
     return [records.Note(answer.text)] if answer.text and answer.verdict == "allow" else []
 
 
@@ -64,7 +67,7 @@ def _after_tool(driver: Driver, subject: str) -> Question:
     )
     output = ToolOutput(result.outcome, msgspec.json.decode(result_content(blocks_of(item.user)[position])))
 
-    def follows(answer: Answered) -> list[Record]:
+    def follows(answer: Answered, value: object) -> list[Record]:
         text = (
             f"[The result is withheld, as {answer.text}; {result.verdict}.]"
             if answer.verdict == "failed"
@@ -79,7 +82,7 @@ def _input_submitted(driver: Driver, subject: str) -> Question:
     turn = driver.state.turn
     item = next(each for each in driver.state.history.unaccepted() if each.number == int(subject))
 
-    def follows(answer: Answered) -> list[Record]:
+    def follows(answer: Answered, value: object) -> list[Record]:
         if answer.verdict == "allow":
             return _noted(answer)
         edit = set_aside([item], "it was not allowed")
@@ -94,13 +97,56 @@ def _input_submitted(driver: Driver, subject: str) -> Question:
 def _stop(driver: Driver, subject: str) -> Question:
     may_go_on = limits.enforce(driver.state, driver.agent) is None
 
-    def follows(answer: Answered) -> list[Record]:
+    def follows(answer: Answered, value: object) -> list[Record]:
         notice = records.Notice("stop_hook", "The answer was sent back for more work.")
         noted = _noted(answer)
         # At a limit the turn ends there, and the note must not be left for the next.
         return [records.Transition("stop_hook"), notice, *noted * may_go_on] if noted else []
 
     return Question(_hook(driver, "stop"), (driver.state.step.text,), follows)
+
+
+def _command(driver: Driver, subject: str) -> Question:
+    turn = driver.state.turn.id
+
+    def follows(answer: Answered, value: str | Say | Expand | None) -> list[Record]:
+        if answer.verdict == "failed":
+            return [records.Commanded(subject), records.Stop(turn, "failed", answer.text)]
+        if isinstance(value, Expand):
+            tools = None if value.tools is None else tuple(value.tools)
+            model, effort, then = value.model or "", value.effort or "", value.then or ""
+            return [records.Commanded(subject, value.prompt, model=model, effort=effort, tools=tools, then=then)]
+        if isinstance(value, Say):
+            return [records.Commanded(subject, answer=value.text, then=value.then or "")]
+        return [records.Commanded(subject, answer=answer.text)]
+
+    command = driver.agent.commands_by_name[subject]
+    assert command
+    return Question(command.run, (driver.state.command.arguments,), follows)
+
+
+def _section(driver: Driver, name: str) -> Question:
+    turn = driver.state.turn.id
+
+    def follows(answer: Answered, value: object) -> list[Record]:
+        """The model must not go on without what it was meant to know."""
+        return [records.Stop(turn, "failed", answer.text)] * (answer.verdict == "failed")
+
+    return Question(getattr(driver.agent.prompt, name), (), follows)
+
+
+def _memory(driver: Driver, subject: str) -> Question:
+    files, memory = driver.agent.prompt.memory_files, driver.state.reminders
+    touched, given = list(memory.touched), set(memory.memory_given)
+    assert files
+
+    def read(ctx: object) -> dict[str, str]:
+        return {name: text for path in touched for name, text in files.nested(path) if name not in given}
+
+    def follows(answer: Answered, found: dict[str, str] | None) -> list[Record]:
+        return [records.Note(f"{memory_heading(name)}\n{text}", name) for name, text in (found or {}).items()]
+
+    return Question(read, (), follows)
 
 
 def _hook(driver: Driver, name: str) -> Callable[..., Any]:
@@ -114,6 +160,10 @@ QUESTIONS: dict[str, Callable[[Driver, str], Question]] = {
     "after_tool": _after_tool,
     "input_submitted": _input_submitted,
     "stop": _stop,
+    "command": _command,
+    "memory": _memory,
+    "system_context": lambda driver, _: _section(driver, "system_context"),
+    "user_context": lambda driver, _: _section(driver, "user_context"),
     "before_compaction": lambda driver, _: Question(_hook(driver, "before_compaction"), ()),
     "after_compaction": lambda driver, _: Question(_hook(driver, "after_compaction"), (), _noted),
     "turn_ended": lambda driver, _: Question(_hook(driver, "turn_ended"), (driver.state.hooks.concluded,)),

@@ -9,6 +9,7 @@ from turnfleet_broker.runtime.lease import LiveWriter
 from turnfleet_broker.transcript import INTERRUPTED
 from turnfleet_worker import metrics
 from turnfleet_worker.driver import Driver
+from turnfleet_worker.effects import batch_summary
 from turnfleet_worker.loop.actions import Interrupt, Step
 from turnfleet_worker.loop.observations import Announced, Streaming
 from turnfleet_worker.memory import snapshot
@@ -38,6 +39,8 @@ async def start(driver: Driver, action: Step, batch: Batch) -> None:
 
     batch.log(records.StepStarted(attempt, action.reason, action.model))
     driver.after_commit(stream)
+    if driver.agent.options.batch_summary_model and action.reason == "tool_results":
+        batch_summary.start(driver, batch)
 
 
 async def admitted(driver: Driver, model: str, batch: Batch) -> bool:

@@ -2,15 +2,20 @@
 
 import logging
 
+from msgspec import Raw
+
 from turnfleet_broker import records
 from turnfleet_broker.namespace import offer
 from turnfleet_broker.runtime.batch import Batch
+from turnfleet_broker.transcript import text_block
 from turnfleet_tools.schema import InvalidInput
 from turnfleet_worker import metrics
 from turnfleet_worker.driver import Driver
+from turnfleet_worker.effects import children
 from turnfleet_worker.loop.actions import CheckOutput, End, Join, Log, Relocate, Rest
 from turnfleet_worker.loop.observations import OutputChecked, Placed
 from turnfleet_worker.loop.rules.placement import NO_COORDINATOR
+from turnfleet_worker.loop.state import State
 
 log = logging.getLogger("turnfleet")
 
@@ -44,19 +49,43 @@ async def end(driver: Driver, action: End, batch: Batch) -> None:
         ids = {"conversation": claim.key, "turn": claim.turn, "agent": agent.name}
         log.info("turn ended", extra={**ids, "status": result.status, "steps": result.steps})
 
-    if agent.name == driver.state.turn.agent:  # else we lack the agent, and do not know
+    state = driver.state
+    is_child = len(state.turn.path) > 1
+    if is_child:  # it lasts as long as its root
+        batch.report(*children.report(result, state.side_effects.lines))
+    elif agent.name == state.turn.agent:  # else we lack the agent, and do not know
         batch.retain(agent.limits.retention)
+    if result.status == "completed" and state.command.next_input:
+        batch.chain(_chained(state))
     batch.end(result)
-    if (idle := agent.limits.idle_timeout) and driver.state.turn.asks_model:
+    if (idle := agent.limits.idle_timeout) and state.turn.kind == "chat" and not is_child:
         batch.idle_after(idle)
         driver.after_commit(lambda: driver.coordinator.timers.expect(claim.source.partition, idle))
     driver.after_commit(count)
 
 
+def _chained(state: State) -> records.TurnStarted:
+    turn, command = state.turn, state.command
+    return records.TurnStarted(
+        f"{turn.id.partition('-')[0]}-{command.chained + 1}",
+        turn.agent,
+        Raw(b"[%b]" % text_block(command.next_input)),
+        "background" if turn.background else "interactive",
+        tools=command.tools,
+        mode=state.permits.mode,
+        chained=command.chained + 1,
+    )
+
+
+def offer_of(path: tuple[str, ...], *tool: str) -> str:
+    """A sub-agent is no agent that a caller could send to, past its parent's permissions."""
+    return offer("agent" if len(path) == 1 else "subagent", "/".join(path), *tool)
+
+
 async def relocate(driver: Driver, action: Relocate, batch: Batch) -> None:
     coordinator, state, now = driver.coordinator, driver.state, driver.claim.now()
-    name, since = state.turn.agent, state.placement.unserved_since
-    offers = [offer("agent", name), *(offer("agent", name, tool) for tool in action.tools)]
+    path, since = state.turn.path, state.placement.unserved_since
+    offers = [offer_of(path), *(offer_of(path, tool) for tool in action.tools)]
     offered = await coordinator.namespace.offered(*offers)
     if not offered and action.tools:  # calls to the tools that we lack will fail, and the turn go on
         driver.observe(Placed())

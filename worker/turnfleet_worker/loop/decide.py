@@ -6,7 +6,9 @@ from turnfleet_worker.agent import Agent
 from turnfleet_worker.loop.actions import Action
 from turnfleet_worker.loop.rules import (
     calls,
+    children,
     choice,
+    commands,
     compaction,
     ending,
     foresight,
@@ -18,7 +20,9 @@ from turnfleet_worker.loop.rules import (
     prefix,
     presence,
     rejection,
+    reminders,
     retries,
+    setup,
     steering,
     step,
     stopping,
@@ -38,6 +42,7 @@ RULES: tuple[Rule, ...] = (
     # From here on no step and no call is under way. First, what the last step left to be done:
     presence.attend,
     hooks.guard,
+    commands.run,
     hooks.after_compaction,
     compaction.trim_results,
     compaction.by_hand,
@@ -53,13 +58,20 @@ RULES: tuple[Rule, ...] = (
     # Then the next step:
     choice.check_allowed,
     limits.enforce,
+    reminders.gather,
     prefix.pin,
     compaction.fit,
+    reminders.remind,
     thinking.follow_edits,
     lambda state, agent: foresight.look_ahead(state, agent) + step.take_next(state, agent),
 )
 
-AMENDMENTS: tuple[Callable[[State, Agent, list[Action]], list[Action]], ...] = (hooks.intercept, limits.add_deadline)
+AMENDMENTS: tuple[Callable[[State, Agent, list[Action]], list[Action]], ...] = (
+    hooks.intercept,
+    children.rest,
+    setup.introduce,
+    limits.add_deadline,
+)
 """These see what the rules have decided, whichever rule it was."""
 
 

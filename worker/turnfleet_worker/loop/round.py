@@ -121,6 +121,11 @@ class Calls(PerTurn):
         call = self._call(record.call)
         call.look_at = 2 * state.time - call.queued_at if record.pool_served else 0
 
+    @on(records.ChildEnded)
+    def hear_of_child(self, record: records.ChildEnded, state: State) -> None:
+        for call in record.result.unknown_calls:
+            self.halt_writes = self.halt_writes or SIBLING_UNKNOWN % (call.name, "by a sub-agent")
+
     @on(records.CallRefused)
     def refuse(self, record: records.CallRefused, state: State) -> None:
         self._call(record.call).traits = record.traits

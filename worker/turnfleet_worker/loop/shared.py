@@ -27,6 +27,10 @@ class Shared:
         pairs = ",".join(f"{records.encode(key).decode()}:{value}" for key, value in self.values.items())
         return pairs and f"{{{pairs}}}"
 
+    @on(records.TurnStarted)
+    def inherit(self, record: records.TurnStarted, state: State) -> None:
+        self.values |= record.lineage.state if record.lineage else {}
+
     @on(records.StepStarted)
     def begin(self, record: records.StepStarted, state: State) -> None:
         self.applied, self.tools_changed = 0, False

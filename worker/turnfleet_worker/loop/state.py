@@ -13,7 +13,9 @@ from turnfleet_worker.context.summaries import Summaries
 from turnfleet_worker.context.window import Windows
 from turnfleet_worker.loop.observations import Observation
 from turnfleet_worker.loop.round import Calls
+from turnfleet_worker.loop.rules.children import Children
 from turnfleet_worker.loop.rules.choice import Choice
+from turnfleet_worker.loop.rules.commands import Invocation
 from turnfleet_worker.loop.rules.compaction import Compacting
 from turnfleet_worker.loop.rules.ending import Ending
 from turnfleet_worker.loop.rules.hooks import HookCalls
@@ -24,7 +26,9 @@ from turnfleet_worker.loop.rules.placement import Placement
 from turnfleet_worker.loop.rules.prefix import Prefix
 from turnfleet_worker.loop.rules.presence import Presence
 from turnfleet_worker.loop.rules.rejection import Rejections
+from turnfleet_worker.loop.rules.reminders import Reminders
 from turnfleet_worker.loop.rules.retries import Retries
+from turnfleet_worker.loop.rules.setup import Introduction
 from turnfleet_worker.loop.rules.steering import Steering
 from turnfleet_worker.loop.rules.step import LastStep
 from turnfleet_worker.loop.rules.stopping import Stopping
@@ -64,6 +68,10 @@ class State:
     summaries: Summaries = field(default_factory=Summaries)
     side_effects: SideEffects = field(default_factory=SideEffects)
     compacting: Compacting = field(default_factory=Compacting)
+    reminders: Reminders = field(default_factory=Reminders)
+    command: Invocation = field(default_factory=Invocation)
+    children: Children = field(default_factory=Children)
+    introduction: Introduction = field(default_factory=Introduction)
     unsaved: Unsaved = field(default_factory=Unsaved)
 
     @property

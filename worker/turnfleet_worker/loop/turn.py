@@ -21,6 +21,8 @@ class Turn:
     id: str = ""
     """Empty between turns."""
     agent: str = ""
+    path: tuple[str, ...] = ()
+    """The agent, after those whose sub-agent it is."""
     background: bool = False
     compact: str | None = None
     kind: str = "chat"
@@ -42,6 +44,7 @@ class Turn:
     def start(self, record: records.TurnStarted, state: State) -> None:
         self.id, self.agent, self.compact = record.turn, record.agent or self.agent, record.compact
         self.background, self.number, self.started_at = record.priority == "background", state.number, state.time
+        self.path = (*record.lineage.ancestors, self.agent) if record.lineage else (self.agent,)
         self.kind, self.steps, self.last_notice = record.kind, 0, ""
 
     @on(records.Replied, records.StepAbandoned, records.Summarised)
@@ -49,6 +52,15 @@ class Turn:
         self.steps += isinstance(record, records.Replied)
         self.usage += record.usage
         self.cost_usd = add_costs(self.cost_usd, record.cost_usd)
+
+    @on(records.ChildEnded)
+    def spend_through(self, record: records.ChildEnded, state: State) -> None:
+        self.usage += record.result.usage
+        self.cost_usd = add_costs(self.cost_usd, record.result.cost_usd)
+
+    @on(records.Commanded)
+    def command(self, record: records.Commanded, state: State) -> None:
+        self.compact = record.compact
 
     @on(records.Notice, records.StepStarted)
     def notice(self, record: object, state: State) -> None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
 
 from turnfleet_broker import records
 from turnfleet_broker.results import CallSummary
@@ -28,6 +30,16 @@ class UnknownWrites:
     @on(records.TurnStarted)
     def start(self, record: records.TurnStarted, state: State) -> None:
         self.of_turn = {}
+        self.keys |= record.lineage.unknown_keys if record.lineage else {}
+
+    @on(records.ChildEnded)
+    def inherit(self, record: records.ChildEnded, state: State) -> None:
+        for call in record.result.unknown_calls:
+            self.keys[_identity(Block("tool_use", name=call.name, input=Raw(records.encode(call.input))))] = (
+                call.idempotency_key
+            )
+            path = f"{record.call}/{call.call_id}"
+            self.of_turn[path] = replace(call, call_id=path)
 
     @on(records.CallEnded)
     def note(self, record: records.CallEnded, state: State) -> None:

@@ -1,6 +1,7 @@
 -- Every script starts with this. KEYS[1] is a prefix with a hash tag, and every key is built on it:
 --
 --   state:<c>  log:<c>  live:<c>  inbox:<c>  open:<c>     one conversation; <c> is tenant:id
+--   children:<c>                                          its sub-agents, whose <c> is <parent's>/<call>
 --   asks:<c>  approvals:<tenant>                          calls that wait for a person
 --   turns  turns:background  calls:<pool>                 work, and each with :suspect appended
 --   idle:<stream>  consumers:<stream>  swept:<stream>     who reads a stream

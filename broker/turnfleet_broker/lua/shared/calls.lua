@@ -1,4 +1,4 @@
--- uses: conversation streams approvals
+-- uses: lanes approvals
 -- Open calls. Each is a field of open:<c>, and belongs to the conversation's latest reply:
 --
 --   name, use_id, pool, key, traits    from the coordinator; also state and schema
@@ -6,6 +6,7 @@
 --   token, owner                       the worker that holds it now
 --   running                            that worker has the tool, and has been allowed to run it
 --   started                            the token of the first worker that was allowed to
+--   child                              in place of all those: the sub-agent's conversation that answers it
 --   deaths                             workers lost while holding it
 --
 -- Ending a call takes it out of that hash, so the first result wins, and its lease is gone.
@@ -46,10 +47,10 @@ local function end_call(c, call, outcome, content, changes)
     .. cjson.encode(call.use_id) .. ',"outcome":"' .. outcome .. '","content":' .. content
     .. (changes and ',"changes":' .. changes or '') .. '}')
   redis.call('HDEL', P .. 'open:' .. c.key, call.id)
-  remove(call.stream, call.entry)
+  if not call.child then remove(call.stream, call.entry) end
   if outcome ~= 'ok' then set(c, 'alarm', c.number) end
   -- Only the worker that was running it may report what became of it.
-  if outcome == 'unknown' and call.running then set(c, 'late:' .. call.id, call.token) end
+  if outcome == 'unknown' and call.token and call.running then set(c, 'late:' .. call.id, call.token) end
 end
 
 -- Ends a call without its worker's word, saying no more than is known.
@@ -59,17 +60,22 @@ local function give_up(c, call, why)
   return outcome
 end
 
+local stop_turn
+
 local function revoke_calls(c, why, chosen)
   for _, call in ipairs(open_calls(c)) do
+    local child = call.child and load_conversation(call.child)
     if not chosen or chosen(call) then
-      if give_up(c, call, why) == 'unknown' then set(c, 'revoked:' .. call.id, 1) end
+      if child then save_and_tell(child, stop_turn(child, 'cancelled', why)) end
+      -- A sub-agent is waited for, if anything is: only it knows what it has spent and begun.
+      if not (child and chosen) and give_up(c, call, why) == 'unknown' then set(c, 'revoked:' .. call.id, 1) end
       if call.owner then publish('to:' .. call.owner, 's' .. call.id) end
     end
   end
 end
 
 -- False if the turn was stopping already.
-local function stop_turn(c, status, reason, superseded)
+function stop_turn(c, status, reason, superseded)
   if redis.call('HGET', c.state, 'stopped') == c.turn then return false end
   append(c, '{"type":"stop","turn":"' .. c.turn .. '","status":"' .. status .. '","reason":' .. cjson.encode(reason)
     .. (superseded and ',"superseded":true}' or '}'))

@@ -65,10 +65,12 @@ local function frame(c)
   return '["' .. c.key .. '","' .. c.old_tail .. '",' .. c.old_number .. ',[' .. table.concat(entries, ',') .. ']]'
 end
 
--- Tells the listeners what was added, and returns the same frame.
+local RELAYED = {approval_requested = true, approval_answered = true, call_started = true, notice = true, progress = true}
+
+-- Tells the listeners what was added, and returns the same frame. A sub-agent's listeners are its root's.
 local function save(c)
-  local news
-  if #c.added > 0 then
+  local news, added = nil, c.added
+  if #added > 0 then
     set(c, 'number', c.number)
     set(c, 'tail', c.tail)
     news = frame(c)
@@ -76,6 +78,17 @@ local function save(c)
   end
   if #c.changes > 0 then redis.call('HSET', c.state, unpack(c.changes)) end
   c.old_number, c.old_tail, c.added, c.changes = c.number, c.tail, {}, {}
+
+  local root, path = string.match(c.key, '^([^/]*)/(.*)')
+  root = root and load_conversation(root)
+  for i = 2, root and #added or 0, 2 do
+    local kind = string.match(added[i], '^{"type":"([%w_]+)"')
+    if RELAYED[kind] then
+      append(root, '{"type":"relayed","path":"' .. path .. '","record":' .. added[i] .. '}')
+    end
+  end
+  local relayed = root and save(root)
+  if relayed and root.owner ~= '' then publish('to:' .. root.owner, relayed) end
   return news
 end
 

@@ -28,8 +28,11 @@ end
 
 -- Also for a conversation whose inbox, calls or log are damaged: deleting is the way to be rid of one.
 local function erase(c)
+  for _, key in ipairs(redis.pcall('SMEMBERS', P .. 'children:' .. c.key)) do
+    if load_conversation(key) then erase(loaded[key]) end
+  end
   for _, call in ipairs(open_calls(c)) do
-    remove(call.stream, call.entry)
+    if not call.child then remove(call.stream, call.entry) end
     if call.owner then publish('to:' .. call.owner, 's' .. call.id) end
   end
   for _, envelope in ipairs(redis.pcall('LRANGE', P .. 'inbox:' .. c.key, 0, -1)) do
@@ -45,7 +48,7 @@ local function erase(c)
   pcall(close_approvals, c)
   forget_tenant(c)
   for _, index in ipairs({'timers', 'expiry', 'conversations'}) do redis.call('ZREM', P .. index, c.key) end
-  for _, kind in ipairs({'state:', 'log:', 'live:', 'inbox:', 'open:', 'asks:'}) do redis.call('UNLINK', P .. kind .. c.key) end
+  for _, kind in ipairs({'state:', 'log:', 'live:', 'inbox:', 'open:', 'asks:', 'children:'}) do redis.call('UNLINK', P .. kind .. c.key) end
   loaded[c.key] = nil
   publish('watch:' .. c.key, bare_frame(c))
 end

@@ -12,7 +12,7 @@ from turnfleet_broker.records import encode
 from turnfleet_broker.results import ENDINGS
 from turnfleet_worker.loop.actions import Action, CheckPool, Classify, Dispatch, Expire, Log
 from turnfleet_worker.loop.round import Call
-from turnfleet_worker.loop.rules import permissions
+from turnfleet_worker.loop.rules import children, permissions
 
 if TYPE_CHECKING:
     from turnfleet_worker.agent import Agent
@@ -60,7 +60,11 @@ def _starts(state: State, agent: Agent) -> Iterator[Action]:
                 return
             if running >= agent.limits.concurrent_calls or (running and (alone or not call.traits.concurrency_safe)):
                 return
-            why = call.problem or ("" if call.traits.read_only else calls.halt_writes)
+            why = (
+                call.problem
+                or children.too_many(state, agent, call)
+                or ("" if call.traits.read_only else calls.halt_writes)
+            )
             denied = "" if why else permissions.denial(state, agent, call)
             if why or denied:
                 if not streaming:
@@ -73,7 +77,9 @@ def _starts(state: State, agent: Agent) -> Iterator[Action]:
                 return
             use = call.final_use
             yield Dispatch(
-                records.CallDispatched(call.id, call.pool, call.traits, state.unknown.key_for(use)),
+                records.CallDispatched(
+                    call.id, call.pool, call.traits, state.unknown.key_for(use), children.share_usd(state, agent, call)
+                ),
                 records.CallStarted(call.id, use.name, use.id, use.input),
                 state.permits.approved_schema(call),
                 reason="it may run now",

@@ -48,6 +48,13 @@ class Choice:
         self.fallback, self.overloads = "", 0
         self.by_tool = "" if record.model else self.of_tools
 
+    @on(records.Commanded)
+    def command(self, record: records.Commanded, state: State) -> None:
+        self.model, self.effort = record.model or self.model, record.effort or self.effort
+        self.by_tool = "" if record.model else self.by_tool
+        if record.tools is not None:  # it cannot bring back what the caller has left out
+            self.tools = tuple(name for name in record.tools if self.tools is None or name in self.tools)
+
     @on(records.StepAbandoned, records.Replied)
     def count(self, record: object, state: State) -> None:
         self.overloads = self.overloads + (state.step.cause == Cause.OVERLOADED) if state.step.cause else 0

@@ -23,6 +23,7 @@ _MAX_SMALL_STEPS = 3
 @dataclass(slots=True)
 class Spending:
     conversation_usd: float = 0
+    unpriced: bool = False
     tokens: int = 0
     """Of the turn's output and results."""
     tokens_out_of_view: int = 0
@@ -33,6 +34,10 @@ class Spending:
     def start(self, record: records.TurnStarted, state: State) -> None:
         self.tokens, self.tokens_out_of_view, self.last_steps = 0, 0, []
 
+    @on(records.ChildEnded)
+    def pay_through(self, record: records.ChildEnded, state: State) -> None:
+        self.conversation_usd += record.result.cost_usd or 0
+
     @on(records.Edited)
     def carry(self, record: records.Edited, state: State) -> None:
         if record.trigger:
@@ -41,6 +46,7 @@ class Spending:
     @on(records.Replied, records.StepAbandoned, records.Summarised)
     def pay(self, record: records.Replied | records.StepAbandoned | records.Summarised, state: State) -> None:
         self.conversation_usd += record.cost_usd or 0
+        self.unpriced |= record.cost_usd is None
         if isinstance(record, records.Replied):
             self.last_steps = [*self.last_steps[1 - _MAX_SMALL_STEPS :], 0]
             self._add(record.usage.output_tokens)
@@ -66,6 +72,8 @@ def enforce(state: State, agent: Agent) -> list[Action] | None:
         reached = "max_steps"
     elif agent.max_cost_usd and (turn.cost_usd is None or turn.cost_usd >= agent.max_cost_usd):
         reached = "max_cost_usd"
+    elif state.children.budget_usd is not None and (turn.cost_usd or 0) >= state.children.budget_usd:
+        reached = "the share of its parent's budget"
     elif limits.conversation_cost_usd and spent.conversation_usd >= limits.conversation_cost_usd:
         reached = "conversation_cost_usd"
     elif limits.task_budget and spent.tokens >= limits.task_budget:

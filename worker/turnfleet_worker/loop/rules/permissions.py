@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from turnfleet_broker import records
 from turnfleet_broker.results import SCHEMA_CHANGED, CallSummary
+from turnfleet_worker.built_in import SUBAGENT_POOL
+from turnfleet_worker.combining import strictest
 from turnfleet_worker.loop.actions import Action, Consult, Log, Rest
 from turnfleet_worker.loop.round import Call
 from turnfleet_worker.loop.slices import PerTurn, on
@@ -83,6 +86,10 @@ class Permits(PerTurn):
         if not record.approved:
             permit.denied = record.reason or "the call was not approved"
 
+    @on(records.ChildEnded)
+    def inherit_denials(self, record: records.ChildEnded, state: State) -> None:
+        self.denials += (replace(each, call_id=f"{record.call}/{each.call_id}") for each in record.result.denials)
+
     @on(records.CallRefused)
     def note_denial(self, record: records.CallRefused, state: State) -> None:
         if record.denied and (call := state.calls.by_id.get(record.call)):
@@ -94,7 +101,7 @@ _UNASKED = Permit()
 
 
 def mode_of(state: State, agent: Agent) -> records.Mode:
-    return max(state.permits.mode, agent.permissions.mode, key=get_args(records.Mode).index)
+    return strictest(state.permits.mode, agent.permissions.mode)
 
 
 def ask_ahead(state: State, agent: Agent) -> Iterator[Action]:
@@ -155,4 +162,5 @@ def _why_approval(state: State, agent: Agent, call: Call) -> str:
 
 
 def _is_write(call: Call) -> bool:
-    return not (call.traits and call.traits.read_only)
+    """Starting a sub-agent is none, since the mode holds for its calls too."""
+    return not (call.traits and call.traits.read_only) and call.pool != SUBAGENT_POOL

@@ -13,6 +13,7 @@ from turnfleet_broker import records
 from turnfleet_worker.context.size import estimate
 from turnfleet_worker.loop.actions import Action, Log
 from turnfleet_worker.loop.slices import on
+from turnfleet_worker.prompt.assembly import join_sections
 
 if TYPE_CHECKING:
     from turnfleet_worker.agent import Agent
@@ -34,13 +35,18 @@ class Prefix:
 def pin(state: State, agent: Agent) -> list[Action] | None:
     if state.step.attempt and not state.shared.tools_changed:
         return None
-    # A tool cannot bring back what the caller has left out.
-    wishes = [set(names) for names in (state.choice.tools, state.shared.tools) if names is not None]
-    tools = agent.encoded_tools(set.intersection(*wishes) if wishes else None)
-    system = state.prefix.system if state.step.attempt else agent.prompt
+    tools = agent.encoded_tools(narrowed(state))
+    pinned = state.reminders.system_context if agent.prompt.system_context else ""
+    system = state.prefix.system if state.step.attempt else join_sections(agent.system_prompt, pinned or "")
     if (state.prefix.system, state.prefix.tools) == (system, tools):
         return None
     return [Log(records.Pinned(system, Raw(tools)), reason="the agent or its tools are new, or have changed")]
+
+
+def narrowed(state: State) -> set[str] | None:
+    """A tool cannot bring back what the caller has left out."""
+    wishes = [set(names) for names in (state.choice.tools, state.shared.tools) if names is not None]
+    return set.intersection(*wishes) if wishes else None
 
 
 @lru_cache(maxsize=64)

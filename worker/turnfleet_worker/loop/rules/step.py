@@ -58,6 +58,10 @@ class LastStep(PerTurn):
         self.text = self.text * self.continued + text_of(self.blocks)
         self.continued = False
 
+    @on(records.Commanded)
+    def answer(self, record: records.Commanded, state: State) -> None:
+        self.text = record.answer
+
     @on(records.StepAbandoned)
     def abandon(self, record: records.StepAbandoned, state: State) -> None:
         self.open = self.streaming = False

@@ -1,0 +1,70 @@
+"""Several hooks as one, for plugins; and several policies as one, for sub-agents."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import Any, get_args
+
+import anyio.to_thread
+
+from turnfleet_broker.records import Mode
+from turnfleet_tools.context import ToolContext
+from turnfleet_tools.traits import is_async
+from turnfleet_worker.policy import Allow, Ask, Hooks, Permissions, ToolCall, ToolOutput
+
+
+async def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A user's callback, which runs in a thread unless it is `async def`."""
+    if is_async(function):
+        return await function(*arguments)
+    answer = await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True)
+    return await answer if asyncio.iscoroutine(answer) else answer  # as from a lambda
+
+
+def strictest(*modes: Mode) -> Mode:
+    return max(modes, key=get_args(Mode).index)
+
+
+def both_hooks(first: Hooks, second: Hooks) -> Hooks:
+    """The first one's limits hold."""
+    combined: dict[str, Any] = {}
+    for name in (each.name for each in fields(Hooks) if each.default is None):
+        one, other = getattr(first, name), getattr(second, name)
+        combined[name] = _in_turn(one, other) if one and other else one or other
+    return replace(first, **combined)
+
+
+def _in_turn(one: Callable[..., Any], other: Callable[..., Any]) -> Callable[..., Any]:
+    async def hook(*arguments: Any) -> Any:
+        first = await call(one, *arguments)
+        if not isinstance(first, str | None):  # a denial, or a mistake
+            return first
+        if first is not None and isinstance(output := arguments[-1], ToolOutput):  # the second sees the replacement
+            second = await call(other, *arguments[:-1], replace(output, content=first))
+            return first if second is None else second
+        second = await call(other, *arguments)
+        return f"{first}\n\n{second}" if first and isinstance(second, str) else first if second is None else second
+
+    return hook
+
+
+def within(parent: Permissions, child: Permissions) -> Permissions:
+    """The parent's policy has the last word, and sees the input as the child's has left it."""
+    inner, outer = child.can_use_tool, parent.can_use_tool
+
+    async def policy(ctx: ToolContext, use: ToolCall) -> Any:
+        assert inner and outer
+        if not isinstance(first := await call(inner, ctx, use), Allow | Ask):
+            return first
+        second = await call(outer, ctx, use if first.input is None else replace(use, input={**first.input}))
+        if not isinstance(second, Allow | Ask):
+            return second
+        return replace(
+            second if isinstance(second, Ask) else first, input=first.input if second.input is None else second.input
+        )
+
+    return Permissions(
+        mode=strictest(parent.mode, child.mode),
+        can_use_tool=policy if inner and outer else inner or outer,
+        approval_timeout=child.approval_timeout or parent.approval_timeout,
+    )
