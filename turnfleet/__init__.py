@@ -19,8 +19,10 @@ from turnfleet_broker.errors import (
 from turnfleet_broker.events import Event, Message
 from turnfleet_broker.results import Result, Usage
 from turnfleet_broker.settings import Settings
-from turnfleet_tools.context import ToolContext, ToolError
+from turnfleet_tools.context import OutcomeUnknown, ToolContext, ToolError
+from turnfleet_tools.declared import caller_tool
 from turnfleet_tools.definition import Tool, tool
+from turnfleet_tools.resources import resource
 from turnfleet_tools.results import Image
 from turnfleet_worker.agent import Agent
 from turnfleet_worker.model.governor import RateLimit
@@ -54,6 +56,7 @@ __all__ = [
     "Message",
     "ModelOptions",
     "NotFound",
+    "OutcomeUnknown",
     "Overloaded",
     "Page",
     "Permissions",
@@ -76,6 +79,8 @@ __all__ = [
     "Unavailable",
     "UnknownAgent",
     "Usage",
+    "caller_tool",
     "command",
+    "resource",
     "tool",
 ]

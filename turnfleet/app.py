@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 from turnfleet_broker.errors import ConfigError
 from turnfleet_broker.settings import Settings
+from turnfleet_tools.declared import CALLER_POOL
 from turnfleet_tools.definition import Tool
+from turnfleet_tools.toolset import Toolset
 from turnfleet_worker.agent import Agent
 from turnfleet_worker.model.governor import RateLimit
 from turnfleet_worker.model.prices import PRICES, Price, rated_as
@@ -40,7 +42,8 @@ class App:
             raise ConfigError("tenant_limits must be a TenantLimits, or a function that returns one")
         caps_spend = tenant_limits.spend_usd if isinstance(tenant_limits, TenantLimits) else tenant_limits
         self.agents: dict[str, Agent] = {}
-        self.tools: dict[str, Tool] = {}
+        self.tools: dict[str, Tool | Toolset] = {}
+        """What tool workers run."""
         for agent in [agents] if isinstance(agents, Agent) else agents:
             if not isinstance(agent, Agent):
                 raise ConfigError(f"an App takes a list of Agents, not of {type(agent).__name__}")
@@ -75,7 +78,7 @@ class App:
         if cost_limited := cost_limited or bool(agent.max_cost_usd or agent.limits.conversation_cost_usd):
             self._check_priced(agent)
         for tool in agent.tools:
-            if self.tools.setdefault(tool.name, tool) is not tool:
+            if tool.pool != CALLER_POOL and self.tools.setdefault(tool.name, tool) is not tool:
                 raise ConfigError(f"two different tools are named {tool.name!r}; rename one with @tool(name=...)")
         for child in agent.subagents:
             self._add(child, cost_limited)

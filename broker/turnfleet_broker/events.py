@@ -68,6 +68,27 @@ class ToolStartedEvent(_Event, frozen=True, tag="tool_started"):
     input: dict[str, Any]
 
 
+class ToolRequestedEvent(_Event, frozen=True, tag="tool_requested"):
+    """A call to a caller tool. Answer it with `client.respond`."""
+
+    type: ClassVar[Literal["tool_requested"]] = "tool_requested"
+    call_id: str
+    name: str
+    tool_use_id: str
+    input: dict[str, Any]
+
+
+class InputRequestedEvent(_Event, frozen=True, tag="input_requested"):
+    """A running tool asks for data that matches `schema`. Answer it with `client.respond`."""
+
+    type: ClassVar[Literal["input_requested"]] = "input_requested"
+    call_id: str
+    request_id: str
+    name: str
+    message: str
+    schema: dict[str, Any]
+
+
 class ToolProgressEvent(_Event, frozen=True, tag="tool_progress"):
     type: ClassVar[Literal["tool_progress"]] = "tool_progress"
     call_id: str
@@ -134,6 +155,8 @@ Event = (
     | ToolProgressEvent
     | ToolResultEvent
     | ApprovalRequestedEvent
+    | ToolRequestedEvent
+    | InputRequestedEvent
     | StatusEvent
     | CompactedEvent
     | ResultEvent

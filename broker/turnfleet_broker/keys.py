@@ -54,6 +54,16 @@ def split_key(key: str) -> tuple[str, str]:
     return unquote(tenant), unquote(conversation)
 
 
+def resolve(key: str, name: str) -> tuple[str, str]:
+    """The conversation that a call's or a request's id belongs to, and its own name there.
+
+    A sub-agent's is named by the calls that lead to it.
+    """
+    checked_id(name, "a call id")
+    path, _, own = name.rpartition("/")
+    return f"{key}/{path}" if path else key, own
+
+
 def partition_of(key: str, partitions: int) -> int:
     return zlib.crc32(key.partition("/")[0].encode()) % partitions
 

@@ -38,6 +38,7 @@ class Changes(Struct, frozen=True, omit_defaults=True):
     model: str | None = None
     tools: tuple[str, ...] | Literal["all"] | None = None
     touched: tuple[str, ...] = ()
+    kept_in_view: dict[str, str] = {}
 
 
 class Setup(Struct, frozen=True, omit_defaults=True):
@@ -262,6 +263,22 @@ class CallStarted(_Record, frozen=True, tag="call_started"):
     name: str
     use_id: str
     input: Raw
+    by_caller: bool = False
+
+
+class InputRequested(_Record, frozen=True, tag="input_requested"):
+    """A running tool has a question for the caller."""
+
+    call: str
+    request: str
+    name: str
+    message: str
+    schema: Raw
+
+
+class InputAnswered(_Record, frozen=True, tag="input_answered"):
+    request: str
+    value: Raw
 
 
 class CallRequeued(_Record, frozen=True, tag="call_requeued"):
@@ -428,6 +445,8 @@ Record = (
     | Note
     | Notice
     | Edited
+    | InputRequested
+    | InputAnswered
     | Configured
     | Imported
     | Commanded

@@ -5,13 +5,14 @@ import hashlib
 import inspect
 import math
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from turnfleet_broker.content import clean_text
 from turnfleet_broker.errors import ConfigError
 from turnfleet_broker.records import Traits, encode
 from turnfleet_tools.context import ToolContext
+from turnfleet_tools.resources import Resource
 from turnfleet_tools.schema import InvalidInput
 from turnfleet_tools.signature import Signature
 from turnfleet_tools.traits import Option, TraitRules, is_async
@@ -47,10 +48,24 @@ class ToolOptions(TypedDict, total=False):
     """Seconds that a call may run; 120 by default."""
     pool: str
     """The pool of tool workers that runs it; "default" by default."""
+    resources: Sequence[Resource[Any]]
+    """What it gets through `ctx.resource`."""
+    errand: bool
+    """It is never offered to the model: the client, or the deletion of a conversation, calls it, maybe twice."""
     name: str | None
     """By default the function's name."""
     description: str | None
     """By default from the docstring."""
+
+
+class Inputs(Protocol):
+    @property
+    def context_parameter(self) -> str | None: ...
+    @property
+    def description(self) -> str | None: ...
+    @property
+    def schema(self) -> dict[str, Any]: ...
+    def parse(self, raw: bytes) -> dict[str, Any]: ...
 
 
 class Tool(Generic[P, R]):
@@ -70,6 +85,9 @@ class Tool(Generic[P, R]):
         pool: str = "default",
         name: str | None = None,
         description: str | None = None,
+        resources: Sequence[Resource[Any]] = (),
+        errand: bool = False,
+        read_inputs: Callable[[Callable[..., Any]], Inputs] = Signature,
     ) -> None:
         if name is None:
             name = getattr(function, "__name__", type(function).__name__)
@@ -87,12 +105,15 @@ class Tool(Generic[P, R]):
             self.pool = _checked_name("pool", pool, longest=64)
             self.timeout = _checked_timeout(timeout)
             self._rules = TraitRules(self.name, options)
-            self._signature = Signature(function)
+            self._signature = read_inputs(function)
+            if not isinstance(resources, list | tuple) or not all(isinstance(each, Resource) for each in resources):
+                raise ConfigError("resources must be a list of functions that are decorated with @resource")
             if not isinstance(description, str | None):
                 raise ConfigError(f"description must be text, not {description!r}")
         except ConfigError as error:
             raise ConfigError(f"tool {name!r}: {error}") from error.__cause__
 
+        self.resources, self.errand = tuple(resources), errand
         self.is_async = is_async(function)
         self.may_need_approval = approval is not False
         self.may_abort_siblings = abort_siblings is not False

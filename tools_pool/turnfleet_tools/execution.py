@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
+from collections.abc import Mapping
 from typing import Any
 
 import anyio.to_thread
@@ -18,15 +19,18 @@ from turnfleet_broker.runtime.lease import LiveWriter
 from turnfleet_broker.transcript import result_text
 from turnfleet_tools import metrics
 from turnfleet_tools.changes import changes_of
-from turnfleet_tools.context import ToolContext, ToolError
+from turnfleet_tools.context import OutcomeUnknown, ToolContext, ToolError
 from turnfleet_tools.definition import InvalidInput, Tool
+from turnfleet_tools.resources import Resource
 from turnfleet_tools.results import UnusableResult, describe_failure, encode_result
+from turnfleet_tools.services import Services
 
 log = logging.getLogger("turnfleet")
 
 _MAX_PROGRESS_CHARACTERS = 4096
 _MAX_PROGRESS_PENDING = 100
 _MAX_LATE_CHARACTERS = 2000
+_MAX_INSIST_SECONDS = 60
 
 Ending = tuple[Outcome, bytes, Changes | None]
 
@@ -38,7 +42,14 @@ class _Refused(Exception):
 class Execution:
     """The tool runs in the lease's own task. An interruption is reported by a second one, without waiting for it."""
 
-    def __init__(self, job: Job, tool: Tool, threads: anyio.CapacityLimiter) -> None:
+    def __init__(
+        self,
+        job: Job,
+        tool: Tool,
+        threads: anyio.CapacityLimiter,
+        resources: Mapping[Resource[Any], Any],
+        services: Services,
+    ) -> None:
         self._job, self._tool, self._threads = job, tool, threads
         self._loop = asyncio.get_running_loop()
         self._running: asyncio.Task[Any] | None = None
@@ -57,6 +68,8 @@ class Execution:
             turn=job.turn,
             call_id=job.call,
             on_progress=self._on_progress,
+            resources=resources,
+            fleet=services,
         )
 
     async def run(self) -> None:
@@ -94,7 +107,16 @@ class Execution:
             await self._writer().flush()
         if self._report:
             await self._report
-        if ending and (self._interrupted or not await job.settle(*ending)) and not job.traits.read_only:
+        if job.insistent and not (ending and ending[0] == "ok"):
+            if not self._report:  # nobody waits for its result, so it is tried until it works
+                await asyncio.sleep(min(_MAX_INSIST_SECONDS, job.taken_at - job.dispatched_at))
+                await job.release("it failed")
+            return
+        if (
+            ending
+            and (self._interrupted or not await job.settle(*ending))
+            and not (job.traits.read_only or self._tool.errand)
+        ):
             await job.settle_late(*ending, self._late_note(*ending[:2]))
 
     async def _clear_up(self, why: str) -> None:
@@ -112,7 +134,7 @@ class Execution:
             raise _Refused(f"its input is invalid: {error}") from None
         # During a deploy the coordinator may know another version of the tool, and have been less careful.
         ours = tool.traits(arguments)
-        if job.traits.read_only > ours.read_only or job.traits.idempotent > ours.idempotent:
+        if job.traits.read_only > ours.read_only or job.traits.idempotent > (ours.idempotent or tool.errand):
             raise _Refused("the tool is being changed, and its versions disagree on its side effects")
         if job.approved_schema not in ("", tool.schema_digest):
             raise _Refused(SCHEMA_CHANGED)
@@ -153,11 +175,13 @@ class Execution:
         changes = None
         try:
             changes = changes_of(self._ctx, self._job.state)
-            return "ok", encode_result(value), changes
+            return "ok", encode(value) if self._tool.errand else encode_result(value), changes
         except UnusableResult as error:
             return "error", encode(f"The tool ran to its end, but its result cannot be shown: {error}"), changes
 
     def _failure(self, error: BaseException) -> Ending:
+        if isinstance(error, OutcomeUnknown) and not self._job.traits.read_only:
+            return _ending("unknown", describe_failure(error).rstrip("."))
         if not isinstance(error, ToolError):
             ids = {"tool": self._tool.name, "conversation": self._job.key, "call": self._job.call}
             log.warning("a tool raised", extra=ids, exc_info=error)
@@ -169,8 +193,10 @@ class Execution:
     def _time_out(self) -> None:
         outcome: Outcome = "timeout" if self._job.traits.read_only else "unknown"
         if self._interrupt(outcome):
-            ending = _ending(outcome, f"it timed out after {self._tool.timeout:g} s")
-            self._report = asyncio.create_task(self._job.settle(*ending))
+            job, why = self._job, f"it timed out after {self._tool.timeout:g} s"
+            self._report = asyncio.create_task(
+                job.release(why) if job.insistent else job.settle(*_ending(outcome, why))
+            )
 
     def _interrupt(self, outcome: Outcome) -> bool:
         if self._interrupted or not self._running:

@@ -1,8 +1,10 @@
 """The tool worker: runs the calls of one or more pools."""
 
 import asyncio
+import contextlib
+import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any
 
 import anyio
@@ -12,9 +14,16 @@ from turnfleet_broker.namespace import offer
 from turnfleet_broker.runtime.job import Job
 from turnfleet_broker.runtime.lease import Source
 from turnfleet_broker.runtime.role import Role, with_suspects
+from turnfleet_broker.runtime.toolsets import ToolLists
 from turnfleet_broker.settings import Settings
 from turnfleet_tools.definition import Tool
 from turnfleet_tools.execution import Execution
+from turnfleet_tools.resources import Resource
+from turnfleet_tools.services import Services
+from turnfleet_tools.serving import Served
+from turnfleet_tools.toolset import Toolset
+
+log = logging.getLogger("turnfleet")
 
 DEFAULT_CONCURRENCY = 200
 _PASS_ON_SECONDS = 0.1
@@ -25,14 +34,17 @@ class ToolWorker(Role[Job]):
     kind = "tools"
     take_script = "take_calls"
 
-    def __init__(self, tools: Iterable[Tool], settings: Settings, concurrency: int | None = None) -> None:
+    def __init__(self, tools: Iterable[Tool | Toolset], settings: Settings, concurrency: int | None = None) -> None:
         super().__init__(settings, DEFAULT_CONCURRENCY if concurrency is None else concurrency)
-        self._tools = {tool.name: tool for tool in tools}
-        pools = sorted({tool.pool for tool in self._tools.values()})
-        self.streams = self.reaped_streams = with_suspects(*map(calls_stream, pools))
-        self.offers = [offer("pool", pool) for pool in pools]
-        self.offers += (offer("pool", tool.pool, tool.name) for tool in self._tools.values())
-        self.drain_seconds = max((tool.timeout for tool in self._tools.values()), default=0)
+        tools = list(tools)
+        self._own = [tool for tool in tools if isinstance(tool, Tool)]
+        self._served = [Served(each, settings, self._adopt) for each in tools if isinstance(each, Toolset)]
+        self._pools = sorted({tool.pool for tool in tools})
+        self._resources: dict[Resource[Any], Any] = {}
+        self._tools: dict[str, Tool] = {}
+        self._adopt()
+        self.streams = self.reaped_streams = with_suspects(*map(calls_stream, self._pools))
+        self.drain_seconds = max((tool.timeout for tool in tools), default=0)
         self._threads = anyio.CapacityLimiter(self.concurrency)
         self._executions: set[Execution] = set()
 
@@ -42,9 +54,32 @@ class ToolWorker(Role[Job]):
         overdue = time.monotonic() - 3 * self.settings.lease_seconds
         return super().live and sum(0 < job.deadline < overdue for job in list(self.leases)) < self.concurrency
 
+    async def run(self) -> None:
+        async with contextlib.AsyncExitStack() as stack:
+            for each in dict.fromkeys(each for tool in self._own for each in tool.resources):
+                self._resources[each] = await stack.enter_async_context(each.open())
+            await super().run()
+
+    def chores(self) -> list[Coroutine[Any, Any, None]]:
+        lists = ToolLists(self.namespace)
+        return [chore for each in self._served for chore in (each.serve(), each.publish(lists))]
+
     def take_arguments(self, source: Source) -> Sequence[str]:
-        pool = source.stream.split(":")[1]
-        return [f" {' '.join(name for name, tool in self._tools.items() if tool.pool == pool)} "]
+        return [self._names[source.stream.split(":")[1]]]
+
+    def _adopt(self) -> None:
+        """Work out what this worker has now. Of two tools with one name, the app's own or the earlier stays."""
+        self._tools = {}
+        for tool in (*self._own, *(tool for each in self._served for tool in each.tools)):
+            if self._tools.setdefault(tool.name, tool) is not tool:
+                log.warning("a tool is left out, as its name is taken", extra={"tool": tool.name})
+        tools = self._tools.values()
+        self._names = {pool: f" {' '.join(tool.name for tool in tools if tool.pool == pool)} " for pool in self._pools}
+        self.offers = [
+            *(offer("pool", pool) for pool in self._pools),
+            *(offer("pool", tool.pool, tool.name) for tool in tools),
+            *(offer("errand", tool.pool, tool.name) for tool in tools if tool.errand),
+        ]
 
     def lease(self, source: Source, token: str, claimed: list[Any], now: int) -> Job:
         return Job(source, token, claimed, now)
@@ -55,9 +90,10 @@ class ToolWorker(Role[Job]):
                 execution.give_back(_SHUT_DOWN)
 
     async def work(self, lease: Job) -> None:
-        if not lease.started:
+        if not lease.started or (tool := self._tools.get(lease.record.name)) is None:
             return await self._pass_on(lease)
-        execution = Execution(lease, self._tools[lease.record.name], self._threads)
+        services = Services(lease, self.settings.heartbeat_seconds)
+        execution = Execution(lease, tool, self._threads, self._resources, services)
         if self.namespace.min_replicas and not lease.traits.read_only and not await lease.start_is_safe():
             return await execution.decline("its start was not confirmed")
         if lease.revoked:  # then the call has ended, unless a failover has undone that

@@ -13,6 +13,7 @@ from turnfleet_broker.errors import ConfigError
 from turnfleet_broker.keys import NAME
 from turnfleet_broker.records import encode
 from turnfleet_tools.definition import Tool
+from turnfleet_tools.toolset import Toolset
 from turnfleet_worker.built_in import delegator, skill_reader
 from turnfleet_worker.combining import both_hooks, within
 from turnfleet_worker.context.reading import read_result
@@ -43,7 +44,7 @@ class Agent:
     model: str
     system: str | None = None
     """By default a short general one."""
-    tools: Sequence[Tool] = ()
+    tools: Sequence[Tool | Toolset] = ()
     subagents: Sequence["Agent"] = ()
     description: str = ""
     """For the model of an agent that has this one as a sub-agent."""
@@ -129,7 +130,7 @@ class Agent:
         if self.context_window < _MIN_WINDOW:
             raise ConfigError(f"context_window must be at least {_MIN_WINDOW} tokens, not {self.context_window}")
         for tool in self.tools:
-            if not isinstance(tool, Tool):
+            if not isinstance(tool, Tool | Toolset):
                 raise ConfigError(f"{getattr(tool, '__name__', tool)!r} is not a tool; decorate it with @tool")
         self._check_composition()
         for name, count in Counter(each["name"] for each in self.definitions).items():
@@ -150,7 +151,7 @@ class Agent:
                 for kind, names, allowed in (
                     ("model", [wanted.model], self.models),
                     ("effort", [wanted.effort], self.efforts),
-                    ("tool", wanted.tools or (), self.tool_names),
+                    ("tool", () if self.toolsets else wanted.tools or (), self.tool_names),
                 ):
                     if stray := [each for each in names if each and each not in allowed]:
                         raise ConfigError(f"the command /{name} wants the {kind} {stray[0]!r}, which it does not allow")
@@ -160,6 +161,11 @@ class Agent:
         yield (self.name,), self
         for child in self.subagents_by_name.values():
             yield from (((self.name, *path), agent) for path, agent in child.family())
+
+    @cached_property
+    def toolsets(self) -> list[Toolset]:
+        """Those whose tools are not known yet; see `toolsets.resolved`."""
+        return [each for each in self.tools if isinstance(each, Toolset)]
 
     @cached_property
     def depth(self) -> int:
@@ -200,7 +206,9 @@ class Agent:
         """Whether a call can need the policy or a person."""
         permissions = self.permissions
         return bool(
-            permissions.can_use_tool or permissions.mode == "ask" or any(each.may_need_approval for each in self.tools)
+            permissions.can_use_tool
+            or permissions.mode == "ask"
+            or any(each.may_need_approval for each in self._with_built_in)
         )
 
     @cached_property
@@ -234,7 +242,7 @@ class Agent:
 
     @cached_property
     def _with_built_in(self) -> Sequence[Tool]:
-        tools = list(self.tools)
+        tools = [tool for tool in self.tools if isinstance(tool, Tool) and not tool.errand]
         if self.skills:
             tools.append(skill_reader(list(self.skills_by_name.values())))
         if self.subagents:

@@ -14,8 +14,10 @@ from turnfleet_broker.runtime.gates import Gates
 from turnfleet_broker.runtime.lease import Source
 from turnfleet_broker.runtime.role import Role, with_suspects
 from turnfleet_broker.runtime.timers import Timers
+from turnfleet_broker.runtime.toolsets import ToolLists
 from turnfleet_broker.settings import Settings
-from turnfleet_worker import metrics
+from turnfleet_tools.declared import CALLER_POOL
+from turnfleet_worker import metrics, toolsets
 from turnfleet_worker.admission import Admission, LimitsByTenant
 from turnfleet_worker.agent import Agent
 from turnfleet_worker.driver import Driver
@@ -54,17 +56,22 @@ class Coordinator(Role[Claim]):
     ) -> None:
         super().__init__(settings, DEFAULT_CONCURRENCY if concurrency is None else concurrency)
         self.api, self._prices, self._rate_limits, self._tenant_limits = api, prices, rate_limits, tenant_limits
-        self._agents = {path: agent for root in agents for path, agent in root.family()}
+        self._roots = list(agents)
+        self._adopt(self._roots)
         self._recent = RecentStates()
         self._closing = contextlib.AsyncExitStack()
-        pools = {tool.pool for agent in self._agents.values() for tool in agent.tools}
+        pools = {tool.pool for agent in self._agents.values() for tool in agent.tools} - {CALLER_POOL}
         self.streams = [*with_suspects(keys.TURNS), keys.BACKGROUND_TURNS]
         self.reaped_streams = self.streams + with_suspects(*map(keys.calls_stream, pools))
-        self.offers = []
+
+    def _adopt(self, roots: list[Agent]) -> None:
+        self._agents = {path: agent for root in roots for path, agent in root.family()}
+        offers: list[str] = []
         for path, agent in self._agents.items():
-            self.offers += (offer_of(path, *tool) for tool in [(), *zip(agent.tool_names)])
+            offers += (offer_of(path, *tool) for tool in [(), *zip(agent.tool_names)])
             for kind, names in (("model", agent.models), ("effort", agent.efforts)) if len(path) == 1 else ():
-                self.offers += (offer(kind, agent.name, name) for name in names)
+                offers += (offer(kind, agent.name, name) for name in names)
+        self.offers = offers
 
     def agent(self, path: tuple[str, ...]) -> Agent:
         """A stand-in if we lack it: that is enough to wind the turn up or to pass it on."""
@@ -86,6 +93,7 @@ class Coordinator(Role[Claim]):
         return [
             *self.timers.loops(),
             governor.run(),
+            toolsets.follow(ToolLists(namespace), self._roots, self._adopt, heartbeat),
             holds.publish(),
             holds.probe(heartbeat),
             self.admission.renew(heartbeat),

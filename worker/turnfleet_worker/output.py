@@ -4,17 +4,13 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
-from turnfleet_broker.errors import ConfigError
-from turnfleet_tools.failures import presentable
+from turnfleet_tools.json_schema import JsonShape, references
 from turnfleet_tools.results import to_jsonable
 from turnfleet_tools.schema import InvalidInput, Shape, nodes
-
-if TYPE_CHECKING:
-    from jsonschema.protocols import Validator
 
 _MORE_PROPERTIES = ("additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "then", "else", "$ref")
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*)```", re.DOTALL)
@@ -23,10 +19,8 @@ _FENCED = re.compile(r"```(?:json)?\s*\n(.*)```", re.DOTALL)
 class Output:
     def __init__(self, wanted: Any) -> None:
         """A type, or a JSON schema."""
-        self._shape = None if isinstance(wanted, Mapping) else Shape(wanted)
-        self.schema: dict[str, Any] = self._shape.schema if self._shape else dict(wanted)
-        if not self._shape:
-            self._validator = _validator_for(self.schema)
+        self._shape = JsonShape(wanted) if isinstance(wanted, Mapping) else Shape(wanted)
+        self.schema: dict[str, Any] = self._shape.schema
 
     @cached_property
     def format(self) -> dict[str, Any] | None:
@@ -53,52 +47,19 @@ class Output:
         fenced = _FENCED.fullmatch(text.strip())
         raw = (fenced[1] if fenced else text).encode()
         try:
-            return to_jsonable(self._shape.decode(raw) if self._shape else self._validated(raw))
+            return to_jsonable(self._shape.decode(raw))
         except RecursionError:
             raise InvalidInput("It is nested too deeply") from None
-
-    def _validated(self, raw: bytes) -> Any:
-        value = _ANYTHING.decode(raw)
-        for error in self._validator.iter_errors(value):
-            raise InvalidInput(presentable(f"{error.message[:500]} - at `{error.json_path}`"))
-        return value
-
-
-_ANYTHING = Shape(Any)
-
-
-def _validator_for(schema: dict[str, Any]) -> "Validator":
-    import jsonschema
-    from referencing import Registry, Resource
-    from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
-
-    kind = jsonschema.validators.validator_for(schema)
-    try:
-        kind.check_schema(schema)
-    except jsonschema.SchemaError as error:
-        raise ConfigError(f"output is not a valid JSON schema: {error.message}") from None
-    resolver = Registry().resolver_with_root(Resource.from_contents(schema, DRAFT202012))  # it fetches nothing
-    for reference in _references(schema):
-        try:
-            resolver.lookup(reference)
-        except Unresolvable:
-            raise ConfigError(f"output's schema may refer only to its own parts, not to {reference!r}") from None
-    return kind(schema, registry=Registry())
-
-
-def _references(schema: object) -> set[str]:
-    return {node["$ref"] for node in nodes(schema) if isinstance(node.get("$ref"), str)}
 
 
 def _refers_plainly(schema: dict[str, Any]) -> bool:
     """Only `$defs` reach the API, and not every model takes recursion."""
-    graph = {f"#/$defs/{name}": _references(part) for name, part in schema.get("$defs", {}).items()}
+    graph = {f"#/$defs/{name}": references(part) for name, part in schema.get("$defs", {}).items()}
     try:
         TopologicalSorter(graph).prepare()
     except CycleError:
         return False
-    return _references(schema) <= graph.keys()
+    return references(schema) <= graph.keys()
 
 
 def _needs_freedom(node: dict[str, Any]) -> bool:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from turnfleet_broker.client.connections import Connections
 from turnfleet_broker.errors import Conflict, NotFound
-from turnfleet_broker.keys import checked_id, split_key
+from turnfleet_broker.keys import resolve, split_key
 from turnfleet_broker.records import ApprovalAnswered, ApprovalRequested, decode_record, encode
 
 
@@ -26,10 +26,7 @@ class Approval(Struct, frozen=True):
 
 
 async def answer(connections: Connections, key: str, call_id: str, approved: bool, by: str, reason: str) -> None:
-    checked_id(call_id, "a call id")
-    # A sub-agent's call is named by the calls that lead to it.
-    path, _, call = call_id.rpartition("/")
-    key = f"{key}/{path}" if path else key
+    key, call = resolve(key, call_id)
     given = b"approved" if approved else b"denied"
     stands = await connections.run("answer", key, call, given, encode(ApprovalAnswered(call, approved, by, reason)))
     if not stands:

@@ -1,5 +1,6 @@
 """The client."""
 
+import base64
 import copy
 import hashlib
 import math
@@ -16,11 +17,13 @@ from turnfleet_broker.client import approvals
 from turnfleet_broker.client.approvals import Approval
 from turnfleet_broker.client.connections import Connections
 from turnfleet_broker.client.cursor import Cursor
+from turnfleet_broker.client.errands import run_errand
 from turnfleet_broker.client.fork import MEMORY_FULL, fork
 from turnfleet_broker.client.history import MAX_PAGE_MESSAGES, Page, PageBuilder
 from turnfleet_broker.client.importing import history_records
+from turnfleet_broker.client.responding import respond
 from turnfleet_broker.client.turn import CANCELLED, Turn, cancel
-from turnfleet_broker.content import clean_text, encode_input
+from turnfleet_broker.content import MAX_INPUT_BYTES, clean_text, encode_input
 from turnfleet_broker.errors import Conflict, InvalidRequest, NotFound, Overloaded
 from turnfleet_broker.events import Event
 from turnfleet_broker.records import START, HandedBack, HandedOver, Mode, ModelSet, TurnStarted, decode_entries, encode
@@ -160,6 +163,36 @@ class Client:
         if not 1 <= limit <= 1000:
             raise InvalidRequest(f"limit must be between 1 and 1000, not {limit}")
         return await approvals.waiting(self._connections, self._key("_").partition(":")[0], _remark(after), limit)
+
+    async def respond(self, conversation: str, request_id: str, value: object, *, is_error: bool = False) -> None:
+        """Answer a `tool_requested` by its `call_id`, with text or JSON data; or an `input_requested` by its
+        `request_id`, with a mapping, or None to decline. The same answer again is harmless.
+        """
+        await respond(self._connections, self._key(conversation), request_id, value, is_error)
+
+    async def put_file(
+        self,
+        conversation: str,
+        path: str,
+        data: bytes | str,
+        *,
+        context: Mapping[str, Any] | None = None,
+        timeout: float = 120,
+    ) -> None:
+        """Write a file in the conversation's workspace, also before its first turn. `context` is for the set-up."""
+        data = data.encode(errors="backslashreplace") if isinstance(data, str) else data
+        if not isinstance(data, bytes) or len(data) > MAX_INPUT_BYTES:
+            raise InvalidRequest(f"a file must be bytes or text of at most {MAX_INPUT_BYTES >> 20} MB")
+        arguments = {"path": _remark(path), "data": data}
+        await run_errand(
+            self._connections, self._key(conversation), "put_file", arguments, _context(context), timeout, create=True
+        )
+
+    async def get_file(self, conversation: str, path: str, *, timeout: float = 120) -> bytes:
+        key, arguments = self._key(conversation), {"path": _remark(path)}
+        return base64.b64decode(
+            await run_errand(self._connections, key, "get_file", arguments, b"", timeout, create=False)
+        )
 
     async def handover(self, conversation: str, reason: str = "a person has taken over", *, by: str = "") -> None:
         """Stop the running turn, and keep the agent silent until `handback`. What is sent meanwhile is recorded."""

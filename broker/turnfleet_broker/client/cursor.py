@@ -99,7 +99,13 @@ class Cursor(Struct):
         match record:
             case records.CallStarted():
                 arguments: Any = _decode(record.input)
-                return events.ToolStartedEvent(str(self), self.turn, record.call, record.name, record.use_id, arguments)
+                kind = events.ToolRequestedEvent if record.by_caller else events.ToolStartedEvent
+                return kind(str(self), self.turn, record.call, record.name, record.use_id, arguments)
+            case records.InputRequested():
+                schema: Any = _decode(record.schema)
+                return events.InputRequestedEvent(
+                    str(self), self.turn, record.call, record.request, record.name, record.message, schema
+                )
             case records.CallEnded() | records.LateResult():
                 late = isinstance(record, records.LateResult)
                 turn = record.turn if isinstance(record, records.LateResult) else self.turn
@@ -165,7 +171,11 @@ class Cursor(Struct):
     def _relayed(self, path: str, record: records.Record) -> Event | None:
         """A sub-agent's approvals come up as they are. The rest of its work is the progress of the call to it."""
         match record:
-            case records.ApprovalRequested() | records.ApprovalAnswered():
+            case records.InputRequested():
+                return self._event_for(
+                    replace(record, call=f"{path}/{record.call}", request=f"{path}/{record.request}")
+                )
+            case records.ApprovalRequested() | records.ApprovalAnswered() | records.CallStarted(by_caller=True):
                 return self._event_for(replace(record, call=f"{path}/{record.call}"))
             case records.CallStarted():
                 text = f"{record.name} {bytes(record.input)[:200].decode(errors='ignore')}"

@@ -109,7 +109,7 @@ class Reader:
         return sorted((each for each in entries if number_of(each.id) <= upto), key=lambda each: number_of(each.id))
 
     async def _confirmed(self, entries: Sequence[Entry]) -> bool:
-        last = next((each for each in reversed(entries) if type(each.record) in _FINAL), None)
+        last = next((each for each in reversed(entries) if _is_final(each.record)), None)
         return not last or bool(await self.shard.run("confirm", self.key, last.id, durable=True))
 
     async def _rewind(self) -> Event:
@@ -153,6 +153,11 @@ class Readers:
             for shard, readers in by_shard.items()
             for first in range(0, len(readers), _HEADS_PER_SCRIPT)
         ]
+
+
+def _is_final(record: records.Record) -> bool:
+    """A caller who is asked to run a tool may cause a side effect."""
+    return type(record) in _FINAL or (type(record) is records.CallStarted and record.by_caller)
 
 
 async def _check(shard: Shard, readers: list[Reader]) -> None:

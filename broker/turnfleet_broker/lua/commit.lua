@@ -61,9 +61,16 @@ function operations.spawn(encoded, record)
   save(child)
 end
 
+function operations.await_caller(encoded)
+  local call = cjson.decode(encoded)
+  -- The token is what a late answer is known by.
+  call.caller, call.entry, call.started, call.running, call.token = true, '', true, true, encoded
+  store_call(c, call)
+end
+
 function operations.expire(id, why)  -- unless a worker has taken it meanwhile
   local call = load_call(c, id)
-  if call and not call.running then stop_siblings(c, call, give_up(c, call, why)) end
+  if call and (call.caller or not call.running) then stop_siblings(c, call, give_up(c, call, why)) end
 end
 
 function operations.refuse(record, call)

@@ -40,15 +40,18 @@ class Batch:
         self, dispatched: records.CallDispatched, started: records.CallStarted, state: str, schema: str
     ) -> None:
         """`started` travels with the call, and is logged when a worker takes it."""
-        call = {"id": started.call, "name": started.name, "use_id": started.use_id, "state": state, "schema": schema}
         self.log(dispatched)
-        details = {"pool": dispatched.pool, "key": dispatched.key, "traits": dispatched.traits}
-        self._add("dispatch", encode(call | details), encode(started))
+        call = _call(
+            started, pool=dispatched.pool, key=dispatched.key, traits=dispatched.traits, state=state, schema=schema
+        )
+        self._add("dispatch", call, encode(started))
 
     def spawn(self, started: records.CallStarted, traits: records.Traits, turn: records.TurnStarted) -> None:
         """Start a sub-agent, whose result will end the call."""
-        call = {"id": started.call, "name": started.name, "use_id": started.use_id, "traits": traits, "turn": turn.turn}
-        self._add("spawn", encode(call), encode(turn))
+        self._add("spawn", _call(started, traits=traits, turn=turn.turn), encode(turn))
+
+    def await_caller(self, started: records.CallStarted, traits: records.Traits, turn: str) -> None:
+        self._add("await_caller", _call(started, traits=traits, turn=turn))
 
     def expect_summary(self, summary_id: str) -> None:
         self._add("summary", "", summary_id)
@@ -95,6 +98,10 @@ class Batch:
     def _release(self, operation: str, *arguments: Argument) -> None:
         self._add(operation, *arguments)
         self.releases = True
+
+
+def _call(started: records.CallStarted, **details: object) -> bytes:
+    return encode({"id": started.call, "name": started.name, "use_id": started.use_id, **details})
 
 
 def _milliseconds(seconds: float | None) -> Argument:

@@ -1,14 +1,21 @@
 """A tool worker's hold on one call."""
 
+import asyncio
+import contextlib
+import secrets
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from turnfleet_broker.records import CallStarted, Changes, LateResult, Traits, encode
+from turnfleet_broker.records import CallStarted, Changes, InputRequested, LateResult, Traits, encode
 from turnfleet_broker.results import Outcome
 from turnfleet_broker.runtime.lease import Lease, Source
+
+
+class Ended(Exception):
+    """The call is no longer this worker's."""
 
 
 class _OpenCall(Struct):
@@ -20,6 +27,7 @@ class _OpenCall(Struct):
     started: str = ""
     state: str = ""
     schema: str = ""
+    errand: int | None = None
 
 
 _decode_call = msgspec.json.Decoder(_OpenCall).decode
@@ -33,6 +41,8 @@ class Job(Lease):
         details = _decode_call(call)
         self.call, self.pool, self.traits = details.id, details.pool, details.traits
         self.idempotency_key = details.key or details.id
+        self.insistent = details.errand == 0
+        """An errand that discards what a deleted conversation owned."""
         self.state = details.state
         self.approved_schema = details.schema
         """If a person has approved the call: what its input meant to them."""
@@ -58,6 +68,38 @@ class Job(Lease):
     def renewed(self, verdict: bytes) -> None:
         if verdict == b"stop":
             self.hear(b"")
+
+    async def asset(self, name: str, *value: str) -> str | None:
+        """Raises `Ended`."""
+        found = await self.source.shard.run("asset", self.key, self.call, self.token, name, *value, durable=True)
+        if not found:
+            raise Ended
+        return None if found[0] is None else str(found[0], "utf-8")
+
+    async def ask(self, message: str, schema: bytes, heartbeat_seconds: float) -> bytes:
+        """Wait for the caller's answer, as JSON. Raises `Ended`."""
+        request, shard, woken = f"{self.call}#{secrets.token_hex(6)}", self.source.shard, asyncio.Event()
+        record = encode(InputRequested(self.call, request, self.record.name, message, msgspec.Raw(schema)))
+
+        def hear(_: bytes) -> None:
+            woken.set()
+
+        shard.subscribe(f"watch:{self.key}", hear)
+        try:
+            while True:
+                woken.clear()
+                answer: bytes | None = await shard.run(
+                    "ask", self.key, self.call, self.token, request, record, durable=True
+                )
+                if answer is None:
+                    raise Ended
+                if answer:
+                    return answer
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(heartbeat_seconds):
+                        await woken.wait()
+        finally:
+            shard.unsubscribe(f"watch:{self.key}", hear)
 
     async def start_is_safe(self) -> bool:
         """Whether a failover would still know that this call has started."""

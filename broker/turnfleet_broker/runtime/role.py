@@ -162,7 +162,7 @@ class Role(ABC, Generic[L]):
                 wanted.set()
 
     async def _consume(self, source: Source, wanted: asyncio.Event) -> None:
-        lease_ms, arguments = int(self.settings.lease_seconds * 1000), self.take_arguments(source)
+        lease_ms = int(self.settings.lease_seconds * 1000)
         listed_as_idle, spoke_at = False, 0.0
         while True:
             await wanted.wait()
@@ -177,7 +177,7 @@ class Role(ABC, Generic[L]):
             self.takes[source] = number
             try:
                 again_ms, claims, now = await source.shard.run(
-                    self.take_script, source.stream, self.name, number, room, lease_ms, *arguments
+                    self.take_script, source.stream, self.name, number, room, lease_ms, *self.take_arguments(source)
                 )
             finally:
                 del self.takes[source]

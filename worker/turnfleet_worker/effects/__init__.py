@@ -15,6 +15,7 @@ HANDLERS: dict[type, Handler] = {
     actions.Consult: callbacks.consult,
     actions.Join: turn.join,
     actions.Rest: turn.rest,
+    actions.AwaitTools: turn.await_tools,
     actions.Interrupt: step.interrupt,
     actions.Classify: calls.classify,
     actions.Dispatch: calls.dispatch,

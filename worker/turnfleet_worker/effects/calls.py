@@ -3,6 +3,7 @@
 from typing import Any
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from turnfleet_broker import records
 from turnfleet_broker.namespace import offer
@@ -10,6 +11,7 @@ from turnfleet_broker.records import Traits
 from turnfleet_broker.results import Outcome
 from turnfleet_broker.runtime.batch import Batch
 from turnfleet_tools.context import ToolContext, ToolError
+from turnfleet_tools.declared import CALLER_POOL
 from turnfleet_tools.definition import InvalidInput, Tool
 from turnfleet_worker.agent import Agent
 from turnfleet_worker.built_in import SUBAGENT_POOL
@@ -40,12 +42,16 @@ def _classified(action: Classify, agent: Agent, offered: frozenset[str]) -> Clas
 
 
 async def dispatch(driver: Driver, action: Dispatch, batch: Batch) -> None:
-    """The three routes: a pool, a sub-agent, and the coordinator itself."""
+    """The four routes: a pool, the caller, a sub-agent, and the coordinator itself."""
     dispatched, started = action.dispatched, action.started
-    if dispatched.pool not in (COORDINATOR_POOL, SUBAGENT_POOL):
+    if dispatched.pool not in (CALLER_POOL, COORDINATOR_POOL, SUBAGENT_POOL):
         batch.dispatch(dispatched, started, driver.state.shared.encoded(), action.approved_schema)
         return
     batch.log(dispatched)
+    if dispatched.pool == CALLER_POOL:
+        batch.log(replace(started, by_caller=True))
+        batch.await_caller(started, dispatched.traits, driver.claim.turn)
+        return
     batch.log(started)
     tool = driver.agent.tools_by_name[started.name]
     arguments = tool.parse(bytes(started.input))

@@ -12,7 +12,7 @@ from turnfleet_tools.schema import InvalidInput
 from turnfleet_worker import metrics
 from turnfleet_worker.driver import Driver
 from turnfleet_worker.effects import children
-from turnfleet_worker.loop.actions import CheckOutput, End, Join, Log, Relocate, Rest
+from turnfleet_worker.loop.actions import AwaitTools, CheckOutput, End, Join, Log, Relocate, Rest
 from turnfleet_worker.loop.observations import OutputChecked, Placed
 from turnfleet_worker.loop.rules.placement import NO_COORDINATOR
 from turnfleet_worker.loop.state import State
@@ -80,6 +80,15 @@ def _chained(state: State) -> records.TurnStarted:
 def offer_of(path: tuple[str, ...], *tool: str) -> str:
     """A sub-agent is no agent that a caller could send to, past its parent's permissions."""
     return offer("agent" if len(path) == 1 else "subagent", "/".join(path), *tool)
+
+
+async def await_tools(driver: Driver, action: AwaitTools, batch: Batch) -> None:
+    settings, now = driver.coordinator.settings, driver.claim.now()
+    if (waited := now - driver.state.turn.started_at) > settings.patience_seconds:
+        batch.log(records.Notice("tools_missing", f"Going on without some tools: {action.reason}."))
+        driver.after_commit(lambda: driver.observe(Placed()))
+    else:
+        driver.park(batch, now + min(0.02 + waited / 4, settings.heartbeat_seconds))
 
 
 async def relocate(driver: Driver, action: Relocate, batch: Batch) -> None:

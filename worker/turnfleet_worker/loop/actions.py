@@ -75,6 +75,10 @@ class Relocate(Action, frozen=True):
     tools: tuple[str, ...] = ()
 
 
+class AwaitTools(Action, frozen=True):
+    """Wait a while for a tool worker to say what a toolset has."""
+
+
 class Consult(Action, frozen=True):
     """Call a hook or the policy, unless that is under way, and log its answer."""
 

@@ -38,6 +38,8 @@ class Call:
     dispatched: bool = False
     queued_at: float = 0
     """Zero unless it is waiting for a worker."""
+    asked_at: float = 0
+    """When the caller was asked to run it."""
     look_at: float = 0
     """When to see whether its pool has a worker. Zero once listeners have been told that it has none."""
     outcome: Outcome | None = None
@@ -108,7 +110,8 @@ class Calls(PerTurn):
 
     @on(records.CallStarted)
     def start(self, record: records.CallStarted, state: State) -> None:
-        self._call(record.call).queued_at = 0
+        call = self._call(record.call)
+        call.queued_at, call.asked_at = 0, state.time * record.by_caller
 
     @on(records.CallRequeued)
     def requeue(self, record: records.CallRequeued, state: State) -> None:

@@ -2,6 +2,7 @@
 --
 --   state:<c>  log:<c>  live:<c>  inbox:<c>  open:<c>     one conversation; <c> is tenant:id
 --   children:<c>                                          its sub-agents, whose <c> is <parent's>/<call>
+--   assets:<c>                                            what its tools must discard when it is erased
 --   asks:<c>  approvals:<tenant>                          calls that wait for a person
 --   turns  turns:background  calls:<pool>                 work, and each with :suspect appended
 --   idle:<stream>  consumers:<stream>  swept:<stream>     who reads a stream

@@ -7,6 +7,8 @@
 --   running                            that worker has the tool, and has been allowed to run it
 --   started                            the token of the first worker that was allowed to
 --   child                              in place of all those: the sub-agent's conversation that answers it
+--   caller                             in place of those: the caller answers it
+--   errand                             it belongs to no turn; the ms for which its result is kept
 --   deaths                             workers lost while holding it
 --
 -- Ending a call takes it out of that hash, so the first result wins, and its lease is gone.
@@ -47,7 +49,8 @@ local function end_call(c, call, outcome, content, changes)
     .. cjson.encode(call.use_id) .. ',"outcome":"' .. outcome .. '","content":' .. content
     .. (changes and ',"changes":' .. changes or '') .. '}')
   redis.call('HDEL', P .. 'open:' .. c.key, call.id)
-  if not call.child then remove(call.stream, call.entry) end
+  if call.entry ~= '' then remove(call.stream, call.entry) end
+  if call.errand then redis.call('ZADD', P .. 'expiry', NOW + call.errand, c.key) end
   if outcome ~= 'ok' then set(c, 'alarm', c.number) end
   -- Only the worker that was running it may report what became of it.
   if outcome == 'unknown' and call.token and call.running then set(c, 'late:' .. call.id, call.token) end

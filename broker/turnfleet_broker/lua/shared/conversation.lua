@@ -65,7 +65,8 @@ local function frame(c)
   return '["' .. c.key .. '","' .. c.old_tail .. '",' .. c.old_number .. ',[' .. table.concat(entries, ',') .. ']]'
 end
 
-local RELAYED = {approval_requested = true, approval_answered = true, call_started = true, notice = true, progress = true}
+local RELAYED = {approval_requested = true, approval_answered = true, call_started = true, notice = true, progress = true,
+  input_requested = true}
 
 -- Tells the listeners what was added, and returns the same frame. A sub-agent's listeners are its root's.
 local function save(c)
@@ -79,7 +80,7 @@ local function save(c)
   if #c.changes > 0 then redis.call('HSET', c.state, unpack(c.changes)) end
   c.old_number, c.old_tail, c.added, c.changes = c.number, c.tail, {}, {}
 
-  local root, path = string.match(c.key, '^([^/]*)/(.*)')
+  local root, path = string.match(c.key, '^([^/]*)/([^!].*)')
   root = root and load_conversation(root)
   for i = 2, root and #added or 0, 2 do
     local kind = string.match(added[i], '^{"type":"([%w_]+)"')

@@ -1,4 +1,4 @@
--- uses: lanes calls
+-- uses: errands
 
 local function leave_queue(c)
   local lane, tenant = lane_of(c.stream, c.key)
@@ -26,13 +26,23 @@ local function forget_tenant(c)
   end
 end
 
+-- Queued in the same step as the erasure, so that none is forgotten.
+local function discard_assets(c)
+  local assets = redis.pcall('HGETALL', P .. 'assets:' .. c.key)
+  for i = 1, #assets, 2 do
+    local pool, value = string.match(assets[i + 1], '^(%S+) (.*)')
+    local key = c.key .. '/!discard-' .. NOW .. '-' .. clock[2] .. '-' .. i
+    run_errand(key, pool, 'discard_' .. assets[i], '{"value":' .. cjson.encode(value) .. '}', '{}', 0)
+  end
+end
+
 -- Also for a conversation whose inbox, calls or log are damaged: deleting is the way to be rid of one.
 local function erase(c)
   for _, key in ipairs(redis.pcall('SMEMBERS', P .. 'children:' .. c.key)) do
     if load_conversation(key) then erase(loaded[key]) end
   end
   for _, call in ipairs(open_calls(c)) do
-    if not call.child then remove(call.stream, call.entry) end
+    if call.entry ~= '' then remove(call.stream, call.entry) end
     if call.owner then publish('to:' .. call.owner, 's' .. call.id) end
   end
   for _, envelope in ipairs(redis.pcall('LRANGE', P .. 'inbox:' .. c.key, 0, -1)) do
@@ -44,11 +54,13 @@ local function erase(c)
   elseif c.phase == 'queued' then
     leave_queue(c)
   end
+  discard_assets(c)
+  redis.pcall('SREM', P .. 'children:' .. string.match(c.key, '^[^/]*'), c.key)
   leave_gate(c)
   pcall(close_approvals, c)
   forget_tenant(c)
   for _, index in ipairs({'timers', 'expiry', 'conversations'}) do redis.call('ZREM', P .. index, c.key) end
-  for _, kind in ipairs({'state:', 'log:', 'live:', 'inbox:', 'open:', 'asks:', 'children:'}) do redis.call('UNLINK', P .. kind .. c.key) end
+  for _, kind in ipairs({'state:', 'log:', 'live:', 'inbox:', 'open:', 'asks:', 'children:', 'assets:'}) do redis.call('UNLINK', P .. kind .. c.key) end
   loaded[c.key] = nil
   publish('watch:' .. c.key, bare_frame(c))
 end

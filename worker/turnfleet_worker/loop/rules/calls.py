@@ -10,7 +10,7 @@ from msgspec import Raw
 from turnfleet_broker import records
 from turnfleet_broker.records import encode
 from turnfleet_broker.results import ENDINGS
-from turnfleet_worker.loop.actions import Action, CheckPool, Classify, Dispatch, Expire, Log
+from turnfleet_worker.loop.actions import Action, CheckPool, Classify, Dispatch, Expire, Log, Rest
 from turnfleet_worker.loop.round import Call
 from turnfleet_worker.loop.rules import children, permissions
 
@@ -31,7 +31,12 @@ def refuse_waiting(state: State, why: str) -> list[Action]:
 
 def watch_queue(state: State, agent: Agent) -> Iterator[Action]:
     for call in state.calls.in_order:
-        if call.queued_at:
+        if call.asked_at and not call.outcome and call.use:
+            tool = agent.tools_by_name.get(call.use.name)
+            timeout = tool.timeout if tool else agent.limits.queue_timeout
+            yield Expire(call.id, reason=f"the caller did not answer within {timeout:g} s", at=call.asked_at + timeout)
+            yield Rest(reason="it waits for the caller")
+        elif call.queued_at:
             timeout = agent.limits.queue_timeout
             if call.look_at:
                 yield CheckPool(call.id, call.pool, reason="it is still queued", at=call.look_at)

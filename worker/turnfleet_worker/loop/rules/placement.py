@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from turnfleet_broker import records
-from turnfleet_worker.loop.actions import Action, Relocate
+from turnfleet_worker.loop.actions import Action, AwaitTools, Relocate
 from turnfleet_worker.loop.observations import Placed
 from turnfleet_worker.loop.slices import PerTurn, on
 
@@ -41,4 +41,6 @@ def relocate(state: State, agent: Agent) -> list[Action] | None:
         return [Relocate(reason=f"no coordinator has the agent {state.turn.agent!r}")]
     if state.step.attempt and not state.placement.placed and not state.prefix.names <= agent.tool_names:
         return [Relocate(tuple(state.prefix.names), reason="the turn began with other tools")]
+    if agent.toolsets and not (state.step.attempt or state.placement.placed) and state.turn.asks_model:
+        return [AwaitTools(reason=f"no tool worker has listed the tools of {agent.toolsets[0].name!r}")]
     return None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from turnfleet_broker import records
 from turnfleet_worker.context.reading import read_result
-from turnfleet_worker.loop.actions import Action, Log
+from turnfleet_worker.loop.actions import Action, AwaitTools, Log
 from turnfleet_worker.loop.rules.permissions import mode_of
 from turnfleet_worker.loop.rules.prefix import narrowed
 from turnfleet_worker.loop.slices import PerTurn, on
@@ -27,7 +27,11 @@ class Introduction(PerTurn):
 
 
 def introduce(state: State, agent: Agent, actions: list[Action]) -> list[Action]:
-    if state.introduction.given or agent.name != state.turn.agent:
+    if (
+        state.introduction.given
+        or agent.name != state.turn.agent
+        or any(isinstance(each, AwaitTools) for each in actions)
+    ):
         return actions
     only = narrowed(state)
     setup = records.Setup(

@@ -1,0 +1,50 @@
+"""Agents with the tools that tool workers have published for their toolsets."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from turnfleet_broker.errors import ConfigError
+from turnfleet_broker.runtime.toolsets import ToolLists
+from turnfleet_tools.definition import Tool
+from turnfleet_tools.toolset import Toolset, decode_list
+from turnfleet_worker.agent import Agent
+
+log = logging.getLogger("turnfleet")
+
+
+async def follow(
+    lists: ToolLists, agents: Sequence[Agent], adopt: Callable[[list[Agent]], None], seconds: float
+) -> None:
+    toolsets = {each.name: each for root in agents for _, agent in root.family() for each in agent.toolsets}
+    known: dict[str, list[Tool]] = {}
+    seen: dict[str, bytes] = {}
+    changed = asyncio.Event()
+    if not toolsets:
+        await changed.wait()
+    lists.on_change(lambda _: changed.set())
+    while True:
+        changed.clear()
+        for name, digest in (await lists.digests()).items():
+            if name in toolsets and seen.get(name) != digest:
+                seen[name] = digest
+                try:
+                    known[name] = decode_list(await lists.get(name), toolsets[name].pool)
+                    adopt([resolved(agent, known) for agent in agents])
+                except (ConfigError, ValueError):
+                    log.exception("a toolset's list cannot be used", extra={"toolset": name})
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await changed.wait()
+
+
+def resolved(agent: Agent, known: Mapping[str, Sequence[Tool]]) -> Agent:
+    tools: list[Tool | Toolset] = [each for each in agent.tools if isinstance(each, Tool) or each.name not in known]
+    taken = {*agent.tool_names, *(each.name for each in tools), "read_result"}
+    for tool in (tool for each in agent.toolsets for tool in known.get(each.name, ())):
+        if tool.name not in taken:
+            taken.add(tool.name)
+            tools.append(tool)
+    return replace(agent, tools=tools, subagents=[resolved(each, known) for each in agent.subagents])
