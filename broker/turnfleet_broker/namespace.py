@@ -73,8 +73,8 @@ class Namespace:
         # A process that started just after the loss may have got in first. Its turns would never reach us.
         self._check_agreement(format=(stored_format, FORMAT), partitions=(count, len(self.partitions)))
 
-    async def offered(self, *offers: str) -> bool:
-        return bool(await self.shared.run("offered", *offers))
+    async def offered(self, *offers: str, grace: float = 0) -> bool:
+        return bool(await self.shared.run("offered", int(grace * 1000), *offers))
 
     async def agents(self, timeout: float) -> set[str]:
         offers = (each.decode().split(" ") for each in await self.shared.run("offered", timeout=timeout))

@@ -3,9 +3,9 @@
 import pytest
 
 from tests.context.talk import SMALL_MODEL, SUMMARY, has, prose, reply, stages, statuses
-from tests.support.fleet import MODEL
+from tests.support.fleet import MODEL, app, ask
 from turnfleet import Compaction, ModelOptions
-from turnfleet.testing import Call, Fault, Reply
+from turnfleet.testing import Call, Fault, ModelSpec, Reply, ScriptedAPI
 
 BAD_SUMMARIES = {
     "Overloaded": Fault(529),
@@ -85,3 +85,15 @@ async def test_keep_turns_is_the_way_out_for_a_model_that_cannot_summarise(start
     await talk.chat(3, 6_000)
 
     assert talk.summaries == []
+
+
+async def test_a_model_that_cannot_summarise_does_not_brick_its_conversation(fleet):
+    def script(request):
+        return Reply(" ") if request.purpose == "summary" else prose(3_000)
+
+    running = await fleet(app(), ScriptedAPI(script, models={MODEL: ModelSpec(window=5_000, max_tokens=64_000)}))
+    endings = [(await ask(running, f"Question {number}")).status for number in range(5)]
+
+    assert endings == ["completed", "completed", "failed", "failed", "completed"]
+    assert b"No summary could be made" in running.api.requests[-1].raw
+    assert (await running.client.messages("c")).messages[0].text == "Question 0"

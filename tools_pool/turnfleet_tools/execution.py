@@ -22,7 +22,7 @@ from turnfleet_tools.changes import changes_of
 from turnfleet_tools.context import OutcomeUnknown, ToolContext, ToolError
 from turnfleet_tools.definition import InvalidInput, Tool
 from turnfleet_tools.resources import Resource
-from turnfleet_tools.results import UnusableResult, describe_failure, encode_result
+from turnfleet_tools.results import UnusableResult, describe_failure, encode_result, has_image
 from turnfleet_tools.services import Services
 
 log = logging.getLogger("turnfleet")
@@ -152,7 +152,9 @@ class Execution:
                 return await anyio.to_thread.run_sync(
                     self._in_thread, arguments, limiter=self._threads, abandon_on_cancel=True
                 )
-            return self._success(await tool.invoke(self._ctx, arguments))
+            value = await tool.invoke(self._ctx, arguments)
+            # Fitting an image takes too long for the event loop.
+            return await anyio.to_thread.run_sync(self._success, value) if has_image(value) else self._success(value)
         except BaseException as error:  # even SystemExit: a tool ends its call, not the process
             if not (isinstance(error, asyncio.CancelledError) and task and task.cancelling()):
                 return self._failure(error)

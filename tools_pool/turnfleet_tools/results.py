@@ -13,7 +13,7 @@ from turnfleet_tools import pydantic_models
 from turnfleet_tools.failures import describe_failure
 from turnfleet_tools.images import fit_image
 
-__all__ = ["Image", "UnusableResult", "describe_failure", "encode_result", "to_jsonable"]
+__all__ = ["Image", "UnusableResult", "describe_failure", "encode_result", "has_image", "to_jsonable"]
 
 MAX_RESULT_BYTES = 32 * 2**20
 NO_OUTPUT = "(no output)"
@@ -142,3 +142,9 @@ def _cleaned(value: object) -> object:
 def _key(key: object) -> str:
     cleaned = _cleaned(key)
     return cleaned if isinstance(cleaned, str) else msgspec.json.encode(cleaned).decode()
+
+
+def has_image(value: object) -> bool:
+    return isinstance(value, Image) or (
+        isinstance(value, list | tuple) and any(isinstance(each, Image) for each in value)
+    )

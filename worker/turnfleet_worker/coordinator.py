@@ -66,7 +66,9 @@ class Coordinator(Role[Claim]):
 
     def _adopt(self, roots: list[Agent]) -> None:
         self._agents = {path: agent for root in roots for path, agent in root.family()}
-        offers: list[str] = []
+        # A turn is passed on only for a tool in the app's code. One that a toolset has dropped is gone for all.
+        family = (member for root in self._roots for member in root.family())
+        offers = [offer("code", "/".join(path), tool) for path, agent in family for tool in agent.tool_names]
         for path, agent in self._agents.items():
             offers += (offer_of(path, *tool) for tool in [(), *zip(agent.tool_names)])
             for kind, names in (("model", agent.models), ("effort", agent.efforts)) if len(path) == 1 else ():

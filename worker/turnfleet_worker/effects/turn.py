@@ -94,8 +94,10 @@ async def await_tools(driver: Driver, action: AwaitTools, batch: Batch) -> None:
 async def relocate(driver: Driver, action: Relocate, batch: Batch) -> None:
     coordinator, state, now = driver.coordinator, driver.state, driver.claim.now()
     path, since = state.turn.path, state.placement.unserved_since
-    offers = [offer_of(path), *(offer_of(path, tool) for tool in action.tools)]
-    offered = await coordinator.namespace.offered(*offers)
+    offers = [offer_of(path), *(offer("code", "/".join(path), tool) for tool in action.tools)]
+    # The one that has the tools may only be restarting, or cut off by a failover.
+    grace = coordinator.settings.patience_seconds if action.tools else 0
+    offered = await coordinator.namespace.offered(*offers, grace=grace)
     if not offered and action.tools:  # calls to the tools that we lack will fail, and the turn go on
         driver.observe(Placed())
     elif not offered and not since:

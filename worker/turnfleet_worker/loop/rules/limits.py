@@ -26,6 +26,7 @@ class Spending:
     unpriced: bool = False
     tokens: int = 0
     """Of the turn's output and results."""
+    of_last_results: int = 0
     tokens_out_of_view: int = 0
     """As many as had been used when the history was last compacted."""
     last_steps: list[int] = field(default_factory=list)
@@ -42,6 +43,8 @@ class Spending:
     def carry(self, record: records.Edited, state: State) -> None:
         if record.trigger:
             self.tokens_out_of_view = self.tokens
+        elif record.stage in ("budget", "hook") and self.last_steps:  # only what the model sees counts
+            self._add_results(state)
 
     @on(records.Replied, records.StepAbandoned, records.Summarised)
     def pay(self, record: records.Replied | records.StepAbandoned | records.Summarised, state: State) -> None:
@@ -49,6 +52,7 @@ class Spending:
         self.unpriced |= record.cost_usd is None
         if isinstance(record, records.Replied):
             self.last_steps = [*self.last_steps[1 - _MAX_SMALL_STEPS :], 0]
+            self.of_last_results = 0
             self._add(record.usage.output_tokens)
             self._add_results(state)
 
@@ -59,7 +63,9 @@ class Spending:
 
     def _add_results(self, state: State) -> None:
         if state.calls.in_order and not state.calls.open:
-            self._add(round(sum(answer.tokens for answer in state.history.items[-1].answers) * state.history.scale))
+            tokens = round(sum(answer.tokens for answer in state.history.items[-1].answers) * state.history.scale)
+            self._add(tokens - self.of_last_results)
+            self.of_last_results = tokens
 
     def _add(self, tokens: int) -> None:
         self.tokens += tokens

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from turnfleet_broker import records
+from turnfleet_worker.context import autocompact
 from turnfleet_worker.context.outline import Outline
+from turnfleet_worker.context.summaries import MAX_FAILURES
 from turnfleet_worker.context.window import OVERFLOWS, Window, named_sizes
 from turnfleet_worker.loop.actions import Action
 from turnfleet_worker.loop.rules.compaction import cheap_stages, fail_to_fit, logged, new_input, summarise
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
 
 
 TRIGGER = "too_long"
+_HOPELESS_FAILURES = MAX_FAILURES + 2
+"""Two later turns have failed too. Without its past the conversation can go on; with it, it never will."""
+_NO_SUMMARY = "No summary could be made, so you no longer know that part. Ask the user for what you need of it."
 
 
 def recover(state: State, agent: Agent) -> list[Action] | None:
@@ -42,6 +47,10 @@ def recover(state: State, agent: Agent) -> list[Action] | None:
         return summarise(state, agent, outline, TRIGGER) + again
     if summaries.allowed and not done.summarised and outline.weigh(outline.old):
         return summarise(state, agent, outline, TRIGGER)
+    if summaries.failures >= _HOPELESS_FAILURES and not done.summarised and outline.weigh(outline.old):
+        last = max(item.number for item in outline.old if item.number != outline.request)
+        autocompact.plan(outline, "no_summary", records.Span(0, last, _NO_SUMMARY), state.side_effects)
+        return logged(outline) + again
     failing = f" Summaries have failed: {summaries.problem}" if summaries.failures else ""
     return fail_to_fit(state, step.detail + failing)
 

@@ -40,7 +40,7 @@ def relocate(state: State, agent: Agent) -> list[Action] | None:
     if agent.name != state.turn.agent:
         return [Relocate(reason=f"no coordinator has the agent {state.turn.agent!r}")]
     if state.step.attempt and not state.placement.placed and not state.prefix.names <= agent.tool_names:
-        return [Relocate(tuple(state.prefix.names), reason="the turn began with other tools")]
+        return [Relocate(tuple(state.prefix.names - agent.tool_names), reason="the turn began with other tools")]
     if agent.toolsets and not (state.step.attempt or state.placement.placed) and state.turn.asks_model:
         return [AwaitTools(reason=f"no tool worker has listed the tools of {agent.toolsets[0].name!r}")]
     return None
