@@ -52,7 +52,7 @@ def serve(cli, fleet):
         return f"{ctx.tenant}/{ctx.context.get('customer')}{suffix}"
 
     async def start(script, **options):
-        app = App([Agent("shop", model="claude-sonnet-5-6", tools=[whoami], max_steps=3)])
+        app = App([Agent("shop", model="claude-sonnet-5-6", tools=[whoami], commands=["/help"], max_steps=3)])
         running = await fleet(app, script, **options)
         cli.use(running.settings.redis_url, running.settings.namespace)
         return running

@@ -12,6 +12,8 @@ from contextlib import suppress
 
 import psutil
 
+from tests.cli.forked import Forked
+
 PATIENCE_SECONDS = 60
 
 
@@ -30,34 +32,29 @@ def alive(process):
 
 
 class Running:
-    """On a terminal, everything that it writes is in `out`."""
+    """On a terminal, everything that it writes is in `out`. A `fresh` one starts an interpreter of its own."""
 
-    def __init__(self, arguments, cwd, env, input=b"", terminal=False):
+    def __init__(self, arguments, cwd, env, input=b"", terminal=False, fresh=False, patches=None):
+        self._arguments = list(map(str, arguments))
         self._out, self._err, self._seen = bytearray(), bytearray(), 0
-        self._keyboard, screen = pty.openpty() if terminal else (None, subprocess.PIPE)
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "turnfleet", *map(str, arguments)],
-            cwd=cwd,
-            env=env,
-            stdin=screen,
-            stdout=screen,
-            stderr=screen,
-            start_new_session=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
-        )
         if terminal:
-            os.close(screen)
-            sources = [(open(self._keyboard, "rb", buffering=0), self._out)]  # noqa: SIM115
+            self._keyboard, screen = pty.openpty()
+            stdio, sources = [screen] * 3, [(self._keyboard, self._out)]
         else:
-            with self.process.stdin:
-                self.process.stdin.write(input)
-            sources = [(self.process.stdout, self._out), (self.process.stderr, self._err)]
+            (stdin, feed), (out, stdout), (err, stderr) = os.pipe(), os.pipe(), os.pipe()
+            os.write(feed, input)
+            os.close(feed)
+            stdio, sources = [stdin, stdout, stderr], [(out, self._out), (err, self._err)]
+        command = self._arguments, cwd, env, stdio
+        self.process = _start_python(*command) if fresh else Forked(*command, patches or {})
+        for fd in set(stdio):
+            os.close(fd)
         self._readers = [threading.Thread(target=_collect, args=source, daemon=True) for source in sources]
         for reader in self._readers:
             reader.start()
 
     def __repr__(self):
-        return f"<{self.process.args[4:]}, status {self.status}\nstdout: {self.out}\nstderr: {self.err}>"
+        return f"<{self._arguments}, status {self.status}\nstdout: {self.out}\nstderr: {self.err}>"
 
     @property
     def out(self):
@@ -115,7 +112,20 @@ class Running:
         assert fact(), f"{text!r} never came from {self}"
 
 
-def _collect(file, collected):
-    with file, suppress(OSError):  # how a terminal reports its end
-        while chunk := os.read(file.fileno(), 65536):
+def _start_python(arguments, cwd, env, stdio):
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "turnfleet", *arguments],
+        cwd=cwd,
+        env=env,
+        stdin=stdio[0],
+        stdout=stdio[1],
+        stderr=stdio[2],
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
+    )
+
+
+def _collect(fd, collected):
+    with open(fd, "rb", buffering=0) as file, suppress(OSError):  # how a terminal reports its end
+        while chunk := file.read(65536):
             collected += chunk

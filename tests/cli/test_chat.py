@@ -42,3 +42,24 @@ async def test_a_misspelt_agent_ends_the_chat(cli, serve):
     chat.type("Hi\n")
     await chat.prints("the known ones are: shop")
     assert (await chat.ended()).status == 1
+
+
+async def test_a_persons_message_appears_while_the_prompt_waits_and_keeps_their_name(cli, serve):
+    client = (await serve(["Hello."])).client
+    await (await client.send("shop", "Hi", conversation="c1")).result()
+    chat = cli.start("chat", "shop", "-c", "c1", terminal=True)
+    await chat.prints("you> ")
+    await client.handover("c1", by="sam")
+    await chat.prints("handed over by sam")
+    chat.type("Anybody?\n")
+    await chat.prints("the agent stays silent")
+    await chat.prints("you> ")
+    await client.say("c1", "Sam here.", by="sam")
+    await chat.prints("Sam here.")
+
+    assert (await cli.run("chat", "shop", "-c", "c1")).out.endswith("you> Anybody?\nsam> Sam here.\n")
+
+
+async def test_a_commands_answer_is_shown_as_a_reply(cli, serve):
+    await serve([])
+    assert (await cli.run("chat", "shop", input=b"/help\n")).out.startswith("shop> /help")

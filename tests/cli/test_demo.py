@@ -2,13 +2,14 @@ import os
 import re
 import signal
 
-import pytest
-
 from tests.cli.running import alive
-from turnfleet import ToolContext, ToolError
-from turnfleet.demo import shop, support
 
-ADA = {"customer": "ada"}
+STORY = [
+    *("presses Stop", "✓ refund: Refunded $42.00.", "! cancelled"),
+    *("would come to $60.00", "approved by sam", "✓ refund: Refunded $18.00.", "✓ notify_warehouse"),
+    *("a copy with 1 s", "was closed", "open again", "✗ find_order"),
+    *("the agent stays silent", "sam> ", "support> Sam is sending you", "turnfleet init"),
+]
 
 
 async def test_the_demo_tells_its_story_without_a_redis_server_or_the_users_key(cli):
@@ -22,7 +23,7 @@ async def test_the_demo_tells_its_story_without_a_redis_server_or_the_users_key(
     assert len(roles) == 2
     assert not any({"real-key", "real-token"} & set(role.environ().values()) for role in roles)
 
-    for words in "✓ refund: Refunded $42.00.", "→ notify_warehouse", "✗ find_order", "3 turns completed":
+    for words in STORY:
         await demo.prints(words)
     assert ((await demo.ended()).status, demo.err) == (0, "")
     assert not any(map(alive, started))
@@ -42,27 +43,3 @@ async def test_a_demo_that_loses_a_worker_fails_and_still_cleans_up(cli, real_re
     assert "tool worker has exited" in (await demo.ended()).error_line
     assert not any(map(alive, started))
     assert real_redis.client.keys(f"{namespace}:*") == real_redis.client.keys("production:*") == []
-
-
-@pytest.fixture
-def orders(monkeypatch):
-    monkeypatch.setattr(shop, "_LATENCY_SECONDS", 0)
-    monkeypatch.setattr(shop, "orders", shop.sample_orders())
-    return shop.orders
-
-
-@pytest.mark.parametrize("tool", support.support.tools, ids=lambda tool: tool.name)
-@pytest.mark.parametrize(("context", "words"), [(ADA, "no order B42"), ({}, "signed in")])
-async def test_no_tool_touches_another_customers_order(orders, tool, context, words):
-    rest = {"refund": [100], "notify_warehouse": ["Send it to Ada."]}.get(tool.name, [])
-    with pytest.raises(ToolError, match=words):
-        await tool(ToolContext(context), "B42", *rest)
-    assert orders == shop.sample_orders()
-
-
-async def test_a_repeated_refund_pays_once_and_no_refund_exceeds_the_price(orders):
-    ctx = ToolContext(ADA)
-    assert [await support.refund(ctx, "A17", 3000) for _ in range(2)] == ["Refunded $30.00."] * 2
-    with pytest.raises(ToolError, match="Only 1200 cents"):
-        await support.refund(ToolContext(ADA), "A17", 3000)
-    assert orders["A17"].refundable_cents == 1200

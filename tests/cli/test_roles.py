@@ -36,7 +36,7 @@ async def test_roles_serve_their_pools_and_probes_and_exit_cleanly_after_a_drain
     async with ScriptedAPI(script) as api, Client(real_redis.url, namespace=namespace) as client:
         flags = ["--redis-url", real_redis.url, "--namespace", namespace, "--drain-seconds", 0]  # over the variable
         quick = cli.start("tools", "shop.py:app", "--pool", "default", *flags)
-        slow = cli.start("tools", "shop", "--pool", "slow", *flags)
+        slow = cli.start("tools", "shop", "--pool", "slow", *flags, fresh=True)  # for how Python itself exits
         cli.env |= {"ANTHROPIC_BASE_URL": api.url, "ANTHROPIC_API_KEY": "scripted"}
         worker = cli.start("worker", "shop:app", "--concurrency", 7, *flags)
 

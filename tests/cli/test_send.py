@@ -70,11 +70,13 @@ async def test_neither_model_nor_tool_can_steer_the_terminal(cli, serve):
 
 async def test_a_turn_that_nobody_takes_is_remarked_on_and_can_be_cancelled(cli, real_redis, namespace):
     cli.use(real_redis.url, namespace)
-    waiting = cli.start("send", "shop", "Anybody?", "-c", "c1")
+    impatient = {f"turnfleet.cli.watching.{name}": 0 for name in ("_PATIENCE_SECONDS", "_QUEUE_PATIENCE_SECONDS")}
+    waiting = cli.start("send", "shop", "Anybody?", "-c", "c1", patches=impatient)
     await waiting.remarks("Nothing has picked the turn up yet")
+    await cli.start("send", "shop", "Me too.", "-c", "c1", patches=impatient).remarks("The message is queued")
     assert (await cli.run("send", "shop", "Hello?", "-c", "c1", "--no-wait")).out == "c1\n"
 
-    assert (await cli.run("cancel", "c1", "--reason", "closing time")).out == "Cancelled 2 turns.\n"
+    assert (await cli.run("cancel", "c1", "--reason", "closing time")).out == "Cancelled 3 turns.\n"
     assert (await waiting.ended()).status == 4
     assert "cancelled: closing time" in waiting.err
     assert (await cli.run("cancel", "c1")).out == "There was no turn to cancel.\n"

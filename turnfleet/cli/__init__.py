@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from turnfleet.cli.commands import cancel, chat, compact, demo, dev, init, roles, send
+from turnfleet.cli.commands import approvals, cancel, chat, compact, demo, dev, init, roles, send
 from turnfleet.cli.terminal import INTERRUPTED, report
 from turnfleet_broker.errors import TurnfleetError
 
@@ -40,6 +40,9 @@ class _Commands(click.Group):
         roles.tools,
         send.send,
         chat.chat,
+        approvals.approvals,
+        approvals.approve,
+        approvals.deny,
         cancel.cancel,
         compact.compact,
     ],

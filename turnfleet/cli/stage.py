@@ -1,43 +1,42 @@
-"""Sets up what the demo needs, plays the customer's part, and takes everything down again."""
+"""Sets up what the demo needs, has its scenes played, and takes everything down again."""
 
 import asyncio
 import os
 import secrets
 import subprocess
 import tempfile
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import click
 
-from turnfleet.cli import children
+from turnfleet.cli import children, scenes
 from turnfleet.cli.options import variable
-from turnfleet.cli.view import TurnView, speaker
-from turnfleet.demo import story, support
+from turnfleet.demo import hurried, shop, story
 from turnfleet.testing.api import ScriptedAPI
 from turnfleet_broker.client.client import Client
-from turnfleet_broker.client.turn import Turn
 from turnfleet_broker.embedded import embedded
 from turnfleet_broker.errors import TurnfleetError
 from turnfleet_broker.namespace import Namespace
-from turnfleet_broker.results import Result
 from turnfleet_broker.settings import Settings
 
-_APP = f"{support.__name__}:app"
+_APP = f"{hurried.__name__}:app"
 _ROLES = {"worker": "coordinator", "tools": "tool worker"}
-_TURN_SECONDS = 180
+_PLAY_SECONDS = 600
 
 Processes = dict[str, subprocess.Popen[bytes]]
 
 
 async def perform(live: bool) -> None:
     if live:
-        await support.app.coordinator(Settings()).api.aclose()  # without a key, say so before anything starts
+        await hurried.app.coordinator(Settings()).api.aclose()  # without a key, say so before anything starts
     async with AsyncExitStack() as stack:
-        settings, redis = _redis(stack)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="turnfleet-")))
+        settings, redis = _redis(stack, folder)
         client = await stack.enter_async_context(Client(settings.redis_url, namespace=settings.namespace))
         stack.push_async_callback(_erase, settings)
-        processes = _start_roles(stack, settings, dict(os.environ) if live else await _scripted_model(stack))
+        env = dict(os.environ) if live else await _scripted_model(stack)
+        processes = _start_roles(stack, settings, env | {shop.BOOKS_VARIABLE: str(folder / "shop.sqlite3")})
 
         click.secho("A customer-support agent on turnfleet", bold=True)
         click.echo(
@@ -45,18 +44,16 @@ async def perform(live: bool) -> None:
         )
         click.echo(f"  Redis:     {redis}")
         click.echo(f"  Processes: {', '.join(f'{role} (pid {each.pid})' for role, each in processes.items())}")
-        results = [await _say(client, line, processes) for line in story.CUSTOMER_SAYS]
+        await _play(client, processes)
 
-    steps = sum(result.steps for result in results)
-    click.echo(f"\n{len(results)} turns completed, in {steps} model calls. Make an agent of your own: turnfleet init")
+    click.echo("\nThe agent is in turnfleet/demo/support.py. Make an agent of your own: turnfleet init")
 
 
-def _redis(stack: AsyncExitStack) -> tuple[Settings, str]:
+def _redis(stack: AsyncExitStack, folder: Path) -> tuple[Settings, str]:
     namespace = f"demo-{secrets.token_hex(4)}"
     if url := os.getenv(variable("redis_url")):
         description = f"yours, in the namespace {namespace}, which is deleted at the end"
     else:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="turnfleet-")))
         url, description = stack.enter_context(embedded(folder))
     return Settings.load(redis_url=url, namespace=namespace), description
 
@@ -79,28 +76,18 @@ def _start_roles(stack: AsyncExitStack, settings: Settings, env: dict[str, str])
     }
 
 
-async def _say(client: Client, line: str, processes: Processes) -> Result:
-    click.echo(f"\n{speaker('customer')}{line}")
-    turn = await client.send("support", line, conversation="refund", context={"customer": story.CUSTOMER})
-    showing, watching = asyncio.create_task(_show(turn)), asyncio.create_task(_first_to_exit(processes))
+async def _play(client: Client, processes: Processes) -> None:
+    playing, watching = asyncio.create_task(scenes.play(client)), asyncio.create_task(_first_to_exit(processes))
     try:
-        done, _ = await asyncio.wait([showing, watching], timeout=_TURN_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait([playing, watching], timeout=_PLAY_SECONDS, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        showing.cancel()
+        playing.cancel()
         watching.cancel()
     if watching in done:
         raise TurnfleetError(f"the demo's {watching.result()} has exited")
-    if not done or showing.result().status != "completed":
-        raise TurnfleetError("the demo's turn did not complete")
-    return showing.result()
-
-
-async def _show(turn: Turn) -> Result:
-    view = TurnView(speaker("support"))
-    async with aclosing(turn.events()) as events:
-        async for event in events:
-            view.show(event)
-    return await turn.result()
+    if not done:
+        raise TurnfleetError(f"the demo did not end within {_PLAY_SECONDS} s")
+    playing.result()
 
 
 async def _first_to_exit(processes: Processes) -> str:

@@ -1,5 +1,8 @@
 """Writing to a terminal what others wrote."""
 
+import json
+import re
+
 import click
 
 INTERRUPTED = 130
@@ -8,11 +11,20 @@ INTERRUPTED = 130
 _C0 = {code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\n\t"}  # ESC is shown as ␛
 _DEL_C1_AND_DIRECTION_OVERRIDES = dict.fromkeys([*range(0x7F, 0xA0), 0x202D, 0x202E], "\N{REPLACEMENT CHARACTER}")
 _HARMLESS = _C0 | _DEL_C1_AND_DIRECTION_OVERRIDES | {ord("\r"): ""}
+_BLANK_MARKS_AND_LETTERS = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 
 
 def printable(text: str) -> str:
     """Without control characters. Each is judged alone, so a sequence cannot slip through in two pieces."""
     return text.translate(_HARMLESS)
+
+
+def spelled_out(text: str) -> str:
+    """With a JSON escape for each character that cannot be seen, so that no part of it hides."""
+    return "".join(
+        each if each.isprintable() and not _BLANK_MARKS_AND_LETTERS.match(each) else json.dumps(each)[1:-1]
+        for each in text
+    )
 
 
 def one_line(text: str, width: int | None = None) -> str:

@@ -6,9 +6,14 @@ from typing import Any
 
 import click
 
+from turnfleet.cli.approving import input_lines
 from turnfleet.cli.terminal import one_line, printable
-from turnfleet_broker.events import Event, ToolResultEvent
+from turnfleet_broker.events import ApprovalRequestedEvent, Event, ToolResultEvent
+from turnfleet_broker.keys import DELEGATE
 from turnfleet_broker.results import Result
+
+_ROUTINE = ("context", "queued")
+"""How full the window is matters only once it is `context_low`, and a place in the queue only if the wait is long."""
 
 
 class TurnView:
@@ -24,9 +29,15 @@ class TurnView:
         self._label, self._live, self._remarks_to_stderr = label, live, remarks_to_stderr
         self._reply: list[str] = []
         self._held_remarks: list[str] = []
+        self._by_person = False
+        self._names: dict[str, str] = {}
+        """By call: the sub-agent that it has started, or the tool that wants approval."""
 
     def show(self, event: Event) -> None:
         match event.type:
+            case "turn_started" if event.input.author:
+                self._by_person = True
+                click.echo(speaker(event.input.author) + printable(event.input.text))
             case "text":
                 self._add_text(printable(event.text))
             case "message":
@@ -34,12 +45,18 @@ class TurnView:
             case "discard":
                 self._discard()
             case "tool_started":
+                if event.name == DELEGATE:
+                    self._names[event.call_id] = str(event.input.get("agent", DELEGATE))
                 self._remark(f"→ {event.name}({_arguments(event.input)})", "cyan")
             case "tool_progress":
-                self._remark(f"· {event.name}: {event.text}")
+                self._remark(f"· {self._names.get(event.call_id, event.name)}: {event.text}")
             case "tool_result":
                 self._remark(_outcome(event), "red" if event.is_error else "green")
-            case "status" if event.code != "context":  # how full the window is matters only once it is `context_low`
+            case "approval_requested":
+                self._request(event)
+            case "status" if event.call_id in self._names:
+                self._remark(f"· {self._names[event.call_id]}: {event.message}", "yellow", whole=True)
+            case "status" if event.code not in _ROUTINE:
                 self._remark(f"· {event.message}", "yellow", whole=True)
             case "compacted":
                 self._remark(
@@ -71,11 +88,22 @@ class TurnView:
             self._reply.clear()
         self._end_reply()
 
+    def _request(self, event: ApprovalRequestedEvent) -> None:
+        self._end_reply()
+        self._names[event.call_id] = event.name
+        delegation, nested, _ = event.call_id.partition("/")
+        whose = f", for the sub-agent {self._names.get(delegation, delegation)}," if nested else ""
+        self._remark(f"? {event.name}{whose} waits for approval: {event.reason}", "yellow", whole=True)
+        for line in input_lines(event.input):
+            click.echo(f"      {line}", err=self._remarks_to_stderr)
+
     def _ending(self, result: Result) -> None:
         for call in result.unknown_calls:
             self._remark(f"! {call.name} had started, and may still happen", "yellow")
         if result.status != "completed":
             self._remark(f"! {result.status.replace('_', ' ')}: {result.reason}", "red", whole=True)
+        elif result.reason == "handed_over" and not self._by_person:
+            self._remark("· a person has this conversation, so the agent stays silent", "yellow", whole=True)
 
     def _remark(self, text: str, colour: str | None = None, *, whole: bool = False) -> None:
         """Calls start while a reply streams. Their lines wait for its end, rather than cut a sentence in two."""

@@ -1,4 +1,4 @@
-"""What the demo's customer says, and the scripted model that answers. Its facts come from the tools' real results."""
+"""What the demo's people say, and the scripted model that answers. Its facts come from the tools' real results."""
 
 import json
 
@@ -7,10 +7,16 @@ from turnfleet.testing.api import Call, Fault, Part, Reply, Request, ToolResult
 CUSTOMER = "ada"
 WHERE = "Hello, where is my order A17?"
 REFUND = "Oh no. Yes, please refund it."
-NEIGHBOUR = "Thanks! And what did my neighbour buy? His order is B42."
-CUSTOMER_SAYS = (WHERE, REFUND, NEIGHBOUR)
+BROKEN = "Me again. The cups of order A18 came broken. Please refund them too."
+NEIGHBOUR = "Sorry, I was away. What did my neighbour buy? His order is B42."
+PERSON = "I only ask because his birthday is coming up."
+RECAP = "What did Sam promise me, again?"
 
-_A17 = {"order_id": "A17"}
+SUPERVISOR = "sam"
+PROMISE = "a gift voucher"
+SUPERVISOR_SAYS = f"Sam here. His orders are private, but I'll send you {PROMISE} for him."
+
+_A17, _A18 = {"order_id": "A17"}, {"order_id": "A18"}
 _OPENINGS: dict[str, tuple[Part, ...]] = {
     WHERE: ("I'll check the order and its parcel at once.", Call("find_order", _A17), Call("track_parcel", _A17)),
     REFUND: (
@@ -18,16 +24,21 @@ _OPENINGS: dict[str, tuple[Part, ...]] = {
         Call("refund", _A17 | {"cents": 4200}),
         Call("notify_warehouse", _A17 | {"note": "Lost; refunded."}),
     ),
+    BROKEN: (
+        "I'm sorry about the cups. I'll refund them.",
+        Call("refund", _A18 | {"cents": 1800}),
+        Call("notify_warehouse", _A18 | {"note": "Broken; refunded."}),
+    ),
     NEIGHBOUR: ("Let me look.", Call("find_order", {"order_id": "B42"})),
 }
 
 
 def model(request: Request) -> Reply | Fault:
-    if request.step == 0:
+    if request.step == 0 and request.prompt in _OPENINGS:
         return _typed(*_OPENINGS[request.prompt])
-    if answer := _answer(request.results):
+    if answer := _answer(request.results) if request.step else _recap(request):
         return _typed(answer)
-    return Fault(400, message="the tools' results are not those of the demo's story")
+    return Fault(400, message="the request is not one of the demo's story")
 
 
 def _answer(results: list[ToolResult]) -> str | None:
@@ -41,5 +52,10 @@ def _answer(results: list[ToolResult]) -> str | None:
     return None
 
 
+def _recap(request: Request) -> str | None:
+    """Only if what was said during the handover has really reached the model."""
+    return f"Sam is sending you {PROMISE} for your neighbour." if PROMISE.encode() in request.raw else None
+
+
 def _typed(*parts: Part) -> Reply:
-    return Reply(*parts, chunk=6, delay=0.015)
+    return Reply(*parts, chunk=8, delay=0.012)

@@ -30,7 +30,7 @@ _MISCONFIGURED = 78
 def dev(target: str, scripted: bool, **flags: Any) -> None:
     """Run all roles, and reload them when a Python file changes.
 
-    Unless a Redis is named, it starts one. `send`, `chat` and `cancel` find it from this folder and below.
+    Unless a Redis is named, it starts one. `send`, `chat` and the other commands find it from this folder and below.
     """
     settings, project = RoleOptions.of(flags).settings, Path.cwd()
     drain_seconds = _DRAIN_SECONDS if settings.drain_seconds is None else settings.drain_seconds

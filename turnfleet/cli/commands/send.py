@@ -15,6 +15,7 @@ from turnfleet.cli.view import TurnView
 from turnfleet.cli.watching import watch
 from turnfleet_broker.client.turn import Turn
 from turnfleet_broker.errors import InvalidRequest
+from turnfleet_broker.events import Event
 from turnfleet_broker.results import Result, Status
 
 EXIT_STATUS: dict[Status, int] = {"completed": 0, "failed": 3, "cancelled": 4, "limit_reached": 5, "refused": 6}
@@ -52,7 +53,7 @@ def send(
                 click.echo(_as_json(turn) if as_json else one_line(turn.conversation))
                 return 0
             if as_json:
-                result = await watch(turn, lambda event: None)
+                result = await watch(turn, _show_only_approvals)
                 click.echo(_as_json(turn, result))
             else:
                 if options["conversation"] is None:
@@ -62,6 +63,11 @@ def send(
             return EXIT_STATUS[result.status]
 
     sys.exit(asyncio.run(run()))
+
+
+def _show_only_approvals(event: Event) -> None:
+    if event.type == "approval_requested":
+        TurnView(remarks_to_stderr=True).show(event)
 
 
 def _read_stdin() -> str:
