@@ -27,7 +27,8 @@ log = logging.getLogger("turnfleet")
 
 
 async def consult(driver: Driver, action: Consult, batch: Batch) -> None:
-    if (name := f"{action.hook} {action.subject}") not in driver.effects:
+    # One question about a call at a time, or the policy could rewrite what a hook is looking at.
+    if (name := f"hook {action.subject or action.hook}") not in driver.effects:
         question = QUESTIONS[action.hook](driver, action.subject)
         shared = driver.state.shared
         asked = Answered(action.hook, action.subject, version=shared.version)

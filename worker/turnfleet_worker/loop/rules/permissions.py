@@ -34,6 +34,8 @@ class Permit:
     why: str = ""
     requested_at: float = 0
     schema: str = ""
+    rewritten: str = ""
+    """Like `schema`, as it was when a person was asked."""
     approved: bool = False
     announced: bool = False
     """`before_tool` has had its say."""
@@ -78,6 +80,7 @@ class Permits(PerTurn):
     def request(self, record: records.ApprovalRequested, state: State) -> None:
         permit = self.by_call.setdefault(record.call, Permit())
         permit.requested_at, permit.schema = state.time, record.schema
+        permit.rewritten = state.calls.by_id[record.call].rewritten
 
     @on(records.ApprovalAnswered)
     def answer(self, record: records.ApprovalAnswered, state: State) -> None:
@@ -132,6 +135,8 @@ def denial(state: State, agent: Agent, call: Call) -> str:
         return permit.denied
     if permit.approved and permit.schema != call.schema:
         return SCHEMA_CHANGED
+    if permit.approved and permit.rewritten != call.rewritten:
+        return "the policy has changed its input since it was approved; make the call again"
     if _is_write(call) and mode_of(state, agent) == "read_only":
         return "the agent is in read-only mode, and this call would change something"
     return ""
@@ -145,10 +150,12 @@ def clear(state: State, agent: Agent, call: Call, alone: bool) -> list[Action] |
             return [Rest(reason="it waits for a person")] * alone
         if _why_approval(state, agent, call):
             return []
-        # A call before it may have used up an allowance that the policy has counted on.
-        if agent.permissions.can_use_tool and permit.checked_at != state.shared.version:
-            return [Consult(POLICY, call.id, reason="the policy has not seen the present state")]
-    if agent.hooks.before_tool and not permit.announced:
+    if permit.announced:  # the hook has passed this input, so the policy may no longer rewrite it
+        return None
+    # A call before it may have used up an allowance that the policy has counted on.
+    if agent.permissions.can_use_tool and permit.checked_at != state.shared.version:
+        return [Consult(POLICY, call.id, reason="the policy has not seen the present state")]
+    if agent.hooks.before_tool:
         return [Consult(BEFORE_TOOL, call.id, reason="the call is about to start")]
     return None
 
