@@ -136,6 +136,8 @@ class Execution:
         ours = tool.traits(arguments)
         if job.traits.read_only > ours.read_only or job.traits.idempotent > (ours.idempotent or tool.errand):
             raise _Refused("the tool is being changed, and its versions disagree on its side effects")
+        if ours.approval and not job.approved_schema:
+            raise _Refused("the tool is being changed, and its versions disagree on whether it needs approval")
         if job.approved_schema not in ("", tool.schema_digest):
             raise _Refused(SCHEMA_CHANGED)
         return arguments
