@@ -118,8 +118,6 @@ class Client:
             raise InvalidRequest("hidden must be a list of texts")
         if hidden:
             encode_input([{"type": "text", "text": text} for text in hidden])
-        if when_busy == "steer" and _COMMAND.search(content):  # a command is a turn of its own
-            when_busy = "queue"
         if isinstance(tools, str):
             raise InvalidRequest("tools must be a list of names")
         names = None if tools is None else tuple(tools)
@@ -127,6 +125,9 @@ class Client:
         wishes += (("tool", name) for name in names or ())
         for kind, name in wishes:
             keys.checked_id(name, f"the {kind}")
+        # Joined, it would run on the other turn's terms; and a command is a turn of its own.
+        if when_busy == "steer" and (wishes or names is not None or mode != "default" or _COMMAND.search(content)):
+            when_busy = "queue"
         record = TurnStarted(
             turn, agent, content, priority, model or "", effort or "", names, mode=mode, hidden=tuple(hidden)
         )
