@@ -37,12 +37,18 @@ class Batch:
                 self._add("log", encode(record))
 
     def dispatch(
-        self, dispatched: records.CallDispatched, started: records.CallStarted, state: str, schema: str
+        self, dispatched: records.CallDispatched, started: records.CallStarted, state: str, schema: str, guarded: bool
     ) -> None:
         """`started` travels with the call, and is logged when a worker takes it."""
         self.log(dispatched)
         call = _call(
-            started, pool=dispatched.pool, key=dispatched.key, traits=dispatched.traits, state=state, schema=schema
+            started,
+            pool=dispatched.pool,
+            key=dispatched.key,
+            traits=dispatched.traits,
+            state=state,
+            schema=schema,
+            guarded=guarded,
         )
         self._add("dispatch", call, encode(started))
 

@@ -28,6 +28,7 @@ class _OpenCall(Struct):
     state: str = ""
     schema: str = ""
     errand: int | None = None
+    guarded: bool = False
 
 
 _decode_call = msgspec.json.Decoder(_OpenCall).decode
@@ -46,6 +47,8 @@ class Job(Lease):
         self.state = details.state
         self.approved_schema = details.schema
         """If a person has approved the call: what its input meant to them."""
+        self.guarded = details.guarded
+        """The model may see its output only through a hook."""
         self.record = _decode_started(record)
         self.started = bool(started)
         """False if this worker lacks the tool: the call is held, and may not be run."""

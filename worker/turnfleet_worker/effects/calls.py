@@ -45,7 +45,8 @@ async def dispatch(driver: Driver, action: Dispatch, batch: Batch) -> None:
     """The four routes: a pool, the caller, a sub-agent, and the coordinator itself."""
     dispatched, started = action.dispatched, action.started
     if dispatched.pool not in (CALLER_POOL, COORDINATOR_POOL, SUBAGENT_POOL):
-        batch.dispatch(dispatched, started, driver.state.shared.encoded(), action.approved_schema)
+        state, guarded = driver.state.shared.encoded(), bool(driver.agent.hooks.after_tool)
+        batch.dispatch(dispatched, started, state, action.approved_schema, guarded)
         return
     batch.log(dispatched)
     if dispatched.pool == CALLER_POOL:
