@@ -1,6 +1,7 @@
 """Calling the app's hooks and policy. Each answer is logged together with what follows from it."""
 
 import asyncio
+import hashlib
 import logging
 from typing import Any
 
@@ -37,10 +38,12 @@ async def consult(driver: Driver, action: Consult, batch: Batch) -> None:
 
 async def _ask(driver: Driver, question: Question, asked: Answered, state: str) -> None:
     claim, (tenant, conversation) = driver.claim, split_key(driver.claim.key)
+    # Turn ids repeat across conversations, as they come from callers' idempotency keys.
+    occasion = f"{claim.key} {claim.turn} {asked.hook} {asked.subject or driver.state.turn.steps}"
     ctx = ToolContext(
         msgspec.json.decode(await claim.context()),
         state=msgspec.json.decode(state or "{}"),
-        idempotency_key=f"{claim.turn}.{asked.hook}.{asked.subject or driver.state.turn.steps}",
+        idempotency_key=hashlib.blake2b(occasion.encode(), digest_size=16).hexdigest(),
         tenant=tenant,
         conversation=conversation,
         turn=claim.turn,
