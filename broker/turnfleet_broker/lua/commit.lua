@@ -156,7 +156,7 @@ function operations.finish(result, shared_result)
 end
 
 function operations.idle_after(milliseconds)
-  if c.phase == '' then redis.call('ZADD', P .. 'timers', NOW + milliseconds, c.key) end
+  redis.call('HSET', c.state, 'idle_after', milliseconds)
 end
 
 local seen_to = c.tail

@@ -8,5 +8,6 @@ if c.handed_over == ARGV[2] then return 1 end
 set(c, 'handed_over', ARGV[2])
 append(c, ARGV[3])
 set(c, 'alarm', c.number)
+if ARGV[2] == '' and c.turn == '' and c.phase == '' then start_idle_clock(c) end
 save_and_tell(c, ARGV[2] ~= '' and c.turn ~= '' and stop_turn(c, 'cancelled', ARGV[4], true))
 return 1

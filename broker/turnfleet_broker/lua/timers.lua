@@ -16,6 +16,7 @@ end
 -- Between turns, the timer is the idle timeout. Closing is a turn, so that its hook runs as surely as any.
 due('timers', function(c)
   if c.turn == '' and c.phase == '' and c.handed_over == '' then
+    redis.call('HDEL', c.state, 'idle_after')  -- until the next message has been answered
     local turn = 'idle-' .. NOW
     accept(c, 'RPUSH', turn .. '\nturns\n\n\n{"type":"turn_started","turn":"' .. turn
       .. '","agent":"","content":[],"kind":"idle"}')

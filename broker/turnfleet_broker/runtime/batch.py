@@ -94,8 +94,8 @@ class Batch:
         # Inputs that joined the turn share its result, but a sum over results must count its cost once.
         self._release("finish", encode(result), encode(replace(result, usage=Usage(), cost_usd=0.0, steps=0)))
 
-    def idle_after(self, seconds: float) -> None:
-        """After the end."""
+    def idle_after(self, seconds: float | None) -> None:
+        """Before the end."""
         self._add("idle_after", _milliseconds(seconds))
 
     def _add(self, operation: str, first: Argument = "", second: Argument = "") -> None:

@@ -55,11 +55,12 @@ async def end(driver: Driver, action: End, batch: Batch) -> None:
         batch.report(*children.report(result, state.side_effects.lines))
     elif agent.name == state.turn.agent:  # else we lack the agent, and do not know
         batch.retain(agent.limits.retention)
+        if state.turn.asks_model or state.command.outcome:
+            batch.idle_after(agent.limits.idle_timeout)
     if result.status == "completed" and state.command.next_input:
         batch.chain(_chained(state))
     batch.end(result)
-    if (idle := agent.limits.idle_timeout) and state.turn.kind == "chat" and not is_child:
-        batch.idle_after(idle)
+    if idle := agent.limits.idle_timeout:
         driver.after_commit(lambda: driver.coordinator.timers.expect(claim.source.partition, idle))
     driver.after_commit(count)
 

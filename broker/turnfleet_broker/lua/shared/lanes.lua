@@ -80,10 +80,16 @@ local function release(c)
   for _, field in ipairs({'phase', 'token', 'owner', 'ticket'}) do set(c, field, '') end
 end
 
--- Between turns: queue up for the next one, or start the retention's clock.
+local function start_idle_clock(c)
+  local timeout = tonumber(redis.call('HGET', c.state, 'idle_after') or '')
+  if timeout then redis.call('ZADD', P .. 'timers', NOW + timeout, c.key) end
+end
+
+-- Between turns: queue up for the next one, or start the clocks.
 local function rest(c)
   local envelope = redis.call('LINDEX', P .. 'inbox:' .. c.key, 0)
   if envelope then return enqueue(c, (open_envelope(envelope) or c).stream) end
+  start_idle_clock(c)
   local retentions = redis.call('HMGET', c.state, 'retention', 'agent_retention')
   local retention = tonumber(retentions[1]) or tonumber(retentions[2])
   if retention then redis.call('ZADD', P .. 'expiry', NOW + retention, c.key) end
