@@ -108,12 +108,18 @@ def intercept(state: State, agent: Agent, actions: list[Action]) -> list[Action]
         return [Consult("before_compaction", reason="the history is about to be compacted")]
     if not (actions and isinstance(last := actions[-1], End) and state.turn.asks_model) or calls.concluded:
         return actions
-    answered = last.result.status == "completed" and state.step.stop_reason
-    if hooks.stop and answered and "stop" not in calls.asked and calls.returns < hooks.max_returns:
+    if last.result.status == "completed" and stop_is_due(state, agent):
         return [Consult("stop", reason="the model has finished")]
     if hooks.turn_ended:
         return [*actions[:-1], Log(records.Concluded(last.result), reason=last.reason)]
     return actions
+
+
+def stop_is_due(state: State, agent: Agent) -> bool:
+    """The model has finished, and the hook has yet to answer."""
+    finished = bool(state.step.stop_reason) and not state.calls.in_order
+    may_return = state.hooks.returns < agent.hooks.max_returns
+    return bool(agent.hooks.stop) and finished and may_return and "stop" not in state.hooks.asked
 
 
 def _compacts(action: Action) -> bool:

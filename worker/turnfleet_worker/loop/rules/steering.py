@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from turnfleet_broker import records
 from turnfleet_worker.loop.actions import Action, Join
-from turnfleet_worker.loop.rules import limits
+from turnfleet_worker.loop.rules import hooks, limits
 from turnfleet_worker.loop.slices import PerTurn, on
 from turnfleet_worker.loop.turn import go_on
 
@@ -32,6 +32,8 @@ class Steering(PerTurn):
 
 def join(state: State, agent: Agent) -> list[Action] | None:
     if not state.steering.waiting or state.history.on_server or limits.enforce(state, agent):
+        return None
+    if hooks.stop_is_due(state, agent):  # it may be running, and its answer would be taken for the next reply's
         return None
     joins = [Join(turn, reason="it asked to steer") for turn in state.steering.waiting]
     return [*joins, *go_on(records.Transition("steer", max(0, state.step.not_before - state.time)))]
