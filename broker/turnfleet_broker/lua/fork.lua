@@ -1,9 +1,17 @@
 -- uses: lanes memory
 -- Builds a copy of a log under a name of its own, which expires if the caller goes away, and then puts it in place.
--- ARGV: the new conversation, an id for this fork, 'copy', the last id copied so far, entries;
---   or: the new conversation, an id for this fork, 'finish', the last id, record, context, and the two retentions.
+-- ARGV: the new conversation, an id for this fork, and one of:
+--
+--   'copy', the last id copied so far, entries
+--   'finish', the last id, context, the two retentions, records to add
+--   'abandon'
 
 local key, staged, last = ARGV[1], P .. 'fork:' .. ARGV[2], ARGV[4]
+if ARGV[3] == 'abandon' then
+  redis.call('UNLINK', staged)
+  return 'done'
+end
+
 local state = P .. 'state:' .. key
 if redis.call('EXISTS', state) == 1 then return redis.call('HGET', state, 'fork') == ARGV[2] and 'done' or 'exists' end
 
@@ -22,10 +30,10 @@ end
 redis.call('RENAME', staged, P .. 'log:' .. key)
 redis.call('PERSIST', P .. 'log:' .. key)
 redis.call('HSET', state, 'created', NOW, 'number', number_of(last), 'tail', last, 'fork', ARGV[2])
-redis.call('HSET', state, 'context', ARGV[6], 'retention', ARGV[7], 'agent_retention', ARGV[8])
+redis.call('HSET', state, 'context', ARGV[5], 'retention', ARGV[6], 'agent_retention', ARGV[7])
 redis.call('ZADD', P .. 'conversations', NOW, key)
 local c = load_conversation(key)
-append(c, ARGV[5])
+for i = 8, #ARGV do append(c, ARGV[i]) end
 rest(c)
 save(c)
 return 'done'

@@ -23,7 +23,7 @@ class Presence:
     silent: bool = False
     closed: bool = False
 
-    @on(records.HandedOver, records.HandedBack, records.Forked)
+    @on(records.HandedOver, records.HandedBack)
     def hand(self, record: object, state: State) -> None:
         self.handed_over = isinstance(record, records.HandedOver)
 
@@ -39,6 +39,10 @@ class Presence:
     @on(records.TurnEnded)
     def forget(self, record: records.TurnEnded, state: State) -> None:
         self.for_the_person.discard(record.turn)
+
+    @on(records.Forked)
+    def fork(self, record: records.Forked, state: State) -> None:
+        self.for_the_person = set()  # they wait in the source alone
 
     @on(records.Notice)
     def notice(self, record: records.Notice, state: State) -> None:
