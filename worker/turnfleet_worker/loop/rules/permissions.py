@@ -80,7 +80,8 @@ class Permits(PerTurn):
     def request(self, record: records.ApprovalRequested, state: State) -> None:
         permit = self.by_call.setdefault(record.call, Permit())
         permit.requested_at, permit.schema = state.time, record.schema
-        permit.rewritten = state.calls.by_id[record.call].rewritten
+        if call := state.calls.by_id.get(record.call):  # else its reply's entry is corrupt
+            permit.rewritten = call.rewritten
 
     @on(records.ApprovalAnswered)
     def answer(self, record: records.ApprovalAnswered, state: State) -> None:
