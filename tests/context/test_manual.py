@@ -63,7 +63,7 @@ async def test_mistakes_are_refused_at_once(start):
     client = (await start()).fleet.client
     with pytest.raises(NotFound):
         await client.compact("c")
-    with pytest.raises(InvalidRequest, match="instructions"):
+    with pytest.raises(InvalidRequest, match="10000 characters"):
         await client.compact("c", instructions="x" * 10_001)
 
 

@@ -56,7 +56,7 @@ async def test_only_the_end_of_a_long_log_is_read(start, folded):
 
     folded.clear()
     await talk.say("Still in memory?")
-    assert len(folded) == 4
+    assert len(folded) == 5
 
     await talk.change_coordinator()
     folded.clear()

@@ -144,10 +144,9 @@ async def test_follow_waits_for_a_conversation_and_goes_on_across_its_turns(flee
     await until(lambda: sum(event.type == "result" for event in events) == 2)
     listening.cancel()
 
-    for turn in turns:
-        assert [event for event in events if event.turn == turn.id] == await all_events(turn)
-    started = [event.turn for event in events if event.type != "status"]
-    assert started == sorted(started, key=[turn.id for turn in turns].index)
+    own = await all_events(turns[0]) + await all_events(turns[1])
+    # That the second is queued is said in the middle of the first.
+    assert [each for each in events if each.type != "status"] == [each for each in own if each.type != "status"]
     for position, event in enumerate(events[:-1]):
         rest = await take_until(running.client.follow("c", after=event.id), lambda each: each.id == events[-1].id)
         assert rest == events[position + 1 :]

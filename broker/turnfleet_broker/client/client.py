@@ -139,10 +139,13 @@ class Client:
 
     async def compact(self, conversation: str, *, instructions: str = "") -> Turn:
         """Have the history replaced by a summary. This is a turn: it waits for those before it, and has a result."""
-        key = self._key(conversation)
+        key, record = (
+            self._key(conversation),
+            TurnStarted(_turn_id(None), "", Raw(b"[]"), compact=_remark(instructions)),
+        )
         if not await self._connections.run("locate", key, ""):
             raise NotFound(f"there is no conversation {conversation!r}")
-        return await self._enqueue(key, TurnStarted(_turn_id(None), "", Raw(b"[]"), compact=_remark(instructions)))
+        return await self._enqueue(key, record)
 
     def turn(self, conversation: str, turn_id: str) -> Turn:
         return Turn(self._connections, self._key(conversation), turn_id)

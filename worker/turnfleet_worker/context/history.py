@@ -122,12 +122,13 @@ class History:
 
     @on(records.HandedOver, records.HandedBack)
     def hand_back(self, record: object, state: State) -> None:
-        """It waits for the next step, so that it follows all that was said before it and may still be queued."""
         self.handed_back = ""
         if isinstance(record, records.HandedBack):
             self.handed_back = "[The conversation is yours again.]" + f"\n[Their note: {record.note}]" * bool(
                 record.note
             )
+            if not state.turn.id:
+                self.prepare(record, state)
 
     @on(records.TurnEnded)
     def close_turn(self, record: records.TurnEnded, state: State) -> None:
@@ -139,7 +140,7 @@ class History:
     @on(records.StepStarted)
     def prepare(self, record: object, state: State) -> None:
         self._close_round()
-        if self.handed_back and isinstance(record, records.StepStarted):
+        if self.handed_back and not state.presence.for_the_person:  # after all that was said, which may be queued
             self.notes, self.handed_back = [*self.notes, self.handed_back], ""
         if self.notes and not self.on_server:  # until then, the API takes nothing but results
             self._append(Item.of_text(state.number, "note", *self.notes))
