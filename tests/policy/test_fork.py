@@ -84,7 +84,7 @@ async def test_the_fork_of_a_conversation_that_a_person_has_is_the_agents_again(
     fork = await running.client.fork("c", silent.id)
 
     assert (await ask(running, "c", conversation=fork, idempotency_key="c")).reason == "end_turn"
-    assert in_view(running)[-1] == "[The conversation is yours again.]"
+    assert in_view(running)[-2] == "[The conversation is yours again.]"
     assert (await ask(running)).reason == "handed_over"
 
 

@@ -128,7 +128,7 @@ async def test_after_a_handover_the_agent_is_silent_and_after_the_handback_it_ha
     await take_over(running)
     assert (await ask(running, "Thanks.")).text == "As Bo said."
     seen = "\n".join(in_view(running))
-    assert sorted(parts := ["Anyone?", "I am here.", "Thanks.", "Be brief."], key=seen.index) == parts
+    assert sorted(parts := ["Anyone?", "I am here.", "Be brief.", "Thanks."], key=seen.index) == parts
     assert [(each.role, each.author, each.text) for each in (await client.messages("c")).messages[2:4]] == [
         ("user", "", "Anyone?"),
         ("assistant", "Bo", "I am here."),

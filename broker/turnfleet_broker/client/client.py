@@ -13,7 +13,8 @@ from msgspec import Raw
 
 from turnfleet_broker import keys
 from turnfleet_broker.attachments import Attachment, attachment_blocks
-from turnfleet_broker.client import approvals
+from turnfleet_broker.client import approvals, checked
+from turnfleet_broker.client.sending import check_allowed, enqueue
 from turnfleet_broker.client.approvals import Approval
 from turnfleet_broker.client.connections import Connections
 from turnfleet_broker.client.cursor import Cursor
@@ -29,10 +30,10 @@ from turnfleet_broker.events import Event
 from turnfleet_broker.records import START, HandedBack, HandedOver, Mode, ModelSet, TurnStarted, decode_entries, encode
 from turnfleet_broker.settings import Settings
 
-MAX_CONTEXT_BYTES = 64 << 10
-MAX_REMARK = 10_000
-
+Priority = Literal["interactive", "background"]
 WhenBusy = Literal["queue", "steer", "interrupt", "reject"]
+
+_COMMAND = re.compile(rb'"text":"/')
 
 
 class Client:
@@ -74,13 +75,14 @@ class Client:
         conversation: str | None = None,
         idempotency_key: str | None = None,
         context: Mapping[str, Any] | None = None,
-        priority: Literal["interactive", "background"] = "interactive",
+        priority: Priority = "interactive",
         retention: float | None = None,
         model: str | None = None,
         effort: str | None = None,
         tools: Sequence[str] | None = None,
         mode: Mode = "default",
-        when_busy: WhenBusy = "queue",
+        when_busy: Priority = Literal["interactive", "background"]
+WhenBusy = "queue",
         attachments: Sequence[Attachment] = (),
         hidden: Sequence[str] = (),
         history: Sequence[Mapping[str, Any]] = (),
@@ -104,48 +106,32 @@ class Client:
         """
         if not isinstance(agent, str) or not re.fullmatch(keys.NAME, agent):
             raise InvalidRequest(f"{agent!r:.80} cannot be the name of an agent")
-        for name, value, choices in (
-            ("priority", priority, tuple(_STREAMS)),
-            ("mode", mode, get_args(Mode)),
-            ("when_busy", when_busy, get_args(WhenBusy)),
-        ):
-            if value not in choices:
-                raise InvalidRequest(f"{name} must be one of {', '.join(choices)}, not {value!r:.40}")
-        turn = _turn_id(idempotency_key)
+        checked.choice("priority", priority, Priority)
+        checked.choice("mode", mode, Mode)
+        checked.choice("when_busy", when_busy, WhenBusy)
+        turn = checked.turn_id(idempotency_key)
         key = self._key(turn if conversation is None else conversation)
-        content = Raw(_content(input, attachments))
-        if isinstance(hidden, str) or not all(isinstance(text, str) for text in hidden):
-            raise InvalidRequest("hidden must be a list of texts")
-        if hidden:
-            encode_input([{"type": "text", "text": text} for text in hidden])
-        if isinstance(tools, str):
-            raise InvalidRequest("tools must be a list of names")
-        names = None if tools is None else tuple(tools)
-        wishes = [(kind, name) for kind, name in (("model", model), ("effort", effort)) if name is not None]
-        wishes += (("tool", name) for name in names or ())
-        for kind, name in wishes:
-            keys.checked_id(name, f"the {kind}")
+        content = Raw(checked.content(input, attachments))
+        wishes, names = checked.wishes(model, effort, tools), None if tools is None else tuple(tools)
         # Joined, it would run on the other turn's terms; and a command is a turn of its own.
         if when_busy == "steer" and (wishes or names is not None or mode != "default" or _COMMAND.search(content)):
             when_busy = "queue"
         record = TurnStarted(
-            turn, agent, content, priority, model or "", effort or "", names, mode=mode, hidden=tuple(hidden)
+            turn, agent, content, priority, model or "", effort or "", names, mode=mode, hidden=checked.hidden(hidden)
         )
-        extras = _milliseconds(retention), _context(context), history_records(history) if history else ()
+        extras = checked.retention_ms(retention), checked.context(context), history_records(history) if history else ()
         await self._connections.check_agent(agent)
         if wishes:
-            await self._check_allowed(agent, wishes)
-        return await self._enqueue(key, record, when_busy, *extras)
+            await check_allowed(self._connections, agent, wishes)
+        return await enqueue(self._connections, key, record, when_busy, *extras)
 
     async def compact(self, conversation: str, *, instructions: str = "") -> Turn:
         """Have the history replaced by a summary. This is a turn: it waits for those before it, and has a result."""
-        key, record = (
-            self._key(conversation),
-            TurnStarted(_turn_id(None), "", Raw(b"[]"), compact=_remark(instructions)),
-        )
+        key = self._key(conversation)
+        record = TurnStarted(checked.turn_id(None), "", Raw(b"[]"), compact=checked.remark(instructions))
         if not await self._connections.run("locate", key, ""):
             raise NotFound(f"there is no conversation {conversation!r}")
-        return await self._enqueue(key, record)
+        return await enqueue(self._connections, key, record)
 
     def turn(self, conversation: str, turn_id: str) -> Turn:
         return Turn(self._connections, self._key(conversation), turn_id)
@@ -156,17 +142,17 @@ class Client:
 
     async def approve(self, conversation: str, call_id: str, *, by: str = "") -> None:
         """Let a call run with exactly the input that was shown. The same answer again is harmless."""
-        await approvals.answer(self._connections, self._key(conversation), call_id, True, _remark(by), "")
+        await approvals.answer(self._connections, self._key(conversation), call_id, True, checked.remark(by), "")
 
     async def deny(self, conversation: str, call_id: str, reason: str = "", *, by: str = "") -> None:
         """The model is told the reason, and the turn goes on."""
-        await approvals.answer(self._connections, self._key(conversation), call_id, False, _remark(by), _remark(reason))
+        await approvals.answer(self._connections, self._key(conversation), call_id, False, checked.remark(by), checked.remark(reason))
 
     async def approvals(self, *, after: str = "", limit: int = 1000) -> list[Approval]:
         """A page of the tenant's waiting approvals, oldest first. An empty one is the last."""
         if not 1 <= limit <= 1000:
             raise InvalidRequest(f"limit must be between 1 and 1000, not {limit}")
-        return await approvals.waiting(self._connections, self._key("_").partition(":")[0], _remark(after), limit)
+        return await approvals.waiting(self._connections, self._key("_").partition(":")[0], checked.remark(after), limit)
 
     async def respond(self, conversation: str, request_id: str, value: object, *, is_error: bool = False) -> None:
         """Answer a `tool_requested` by its `call_id`, with text or JSON data; or an `input_requested` by its
@@ -187,32 +173,32 @@ class Client:
         data = data.encode(errors="backslashreplace") if isinstance(data, str) else data
         if not isinstance(data, bytes) or len(data) > MAX_INPUT_BYTES:
             raise InvalidRequest(f"a file must be bytes or text of at most {MAX_INPUT_BYTES >> 20} MB")
-        arguments = {"path": _remark(path), "data": data}
+        arguments = {"path": checked.remark(path), "data": data}
         await run_errand(
-            self._connections, self._key(conversation), "put_file", arguments, _context(context), timeout, create=True
+            self._connections, self._key(conversation), "put_file", arguments, checked.context(context), timeout, create=True
         )
 
     async def get_file(self, conversation: str, path: str, *, timeout: float = 120) -> bytes:
-        key, arguments = self._key(conversation), {"path": _remark(path)}
+        key, arguments = self._key(conversation), {"path": checked.remark(path)}
         return base64.b64decode(
             await run_errand(self._connections, key, "get_file", arguments, b"", timeout, create=False)
         )
 
     async def handover(self, conversation: str, reason: str = "a person has taken over", *, by: str = "") -> None:
         """Stop the running turn, and keep the agent silent until `handback`. What is sent meanwhile is recorded."""
-        await self._hand(conversation, "1", HandedOver(_remark(reason), _remark(by)), _remark(reason))
+        await self._hand(conversation, "1", HandedOver(checked.remark(reason), checked.remark(by)), checked.remark(reason))
 
     async def say(self, conversation: str, text: str, *, by: str, idempotency_key: str | None = None) -> Turn:
         """Record what a person tells the customer after a handover. Listeners get it as a turn's input."""
         keys.checked_id(by, "by")
         if not isinstance(text, str):
             raise InvalidRequest("a person's message must be text")
-        record = TurnStarted(_turn_id(idempotency_key), "", Raw(encode_input(text)), kind="person", author=by)
-        return await self._enqueue(self._key(conversation), record, "person")
+        record = TurnStarted(checked.turn_id(idempotency_key), "", Raw(encode_input(text)), kind="person", author=by)
+        return await enqueue(self._connections, self._key(conversation), record, "person")
 
     async def handback(self, conversation: str, note: str = "", *, by: str = "") -> None:
         """The agent answers the next message, with all that was said in view. The note is for it alone."""
-        await self._hand(conversation, "", HandedBack(_remark(note), _remark(by)), "")
+        await self._hand(conversation, "", HandedBack(checked.remark(note), checked.remark(by)), "")
 
     async def fork(
         self,
@@ -226,14 +212,13 @@ class Client:
         into = secrets.token_hex(12) if into is None else into
         if turn_id is not None:
             keys.checked_id(turn_id, "a turn id")
-        await fork(self._connections, self._key(conversation), self._key(into), turn_id, _context(context))
+        await fork(self._connections, self._key(conversation), self._key(into), turn_id, checked.context(context))
         return into
 
     async def set_model(self, conversation: str, model: str | None) -> None:
         """The model of the conversation's later turns: one that their agent allows, or None for the agent's own."""
         if model is not None:
-            keys.checked_id(model, "the model")
-            await self._check_allowed(None, [("model", model)])
+            await check_allowed(self._connections, None, checked.wishes(model, None, None))
         if not await self._connections.run("append", self._key(conversation), encode(ModelSet(model or ""))):
             raise NotFound(f"there is no conversation {conversation!r}")
 
@@ -248,7 +233,7 @@ class Client:
         """A page of the transcript, oldest first. A conversation that does not exist has an empty one."""
         if not 2 <= limit <= MAX_PAGE_MESSAGES:
             raise InvalidRequest(f"limit must be between 2 and {MAX_PAGE_MESSAGES}, not {limit}")
-        key, builder = self._key(conversation), PageBuilder(_cursor(after), limit)
+        key, builder = self._key(conversation), PageBuilder(checked.cursor(after), limit)
         while True:
             verdict, *page = await self._connections.run("read", key, "", builder.tail, "")
             if not page and builder.tail != START:
@@ -258,104 +243,13 @@ class Client:
 
     def follow(self, conversation: str, *, after: str | None = None) -> AsyncGenerator[Event]:
         """The events of all turns, from the start, from an event's id or from a page's cursor. It never ends."""
-        return self._connections.follow(self._key(conversation), "", _cursor(after))
+        return self._connections.follow(self._key(conversation), "", checked.cursor(after))
 
     async def _hand(self, conversation: str, to_person: str, record: HandedOver | HandedBack, reason: str) -> None:
         if not await self._connections.run("hand_over", self._key(conversation), to_person, encode(record), reason):
             raise NotFound(f"there is no conversation {conversation!r}")
 
-    async def _enqueue(
-        self,
-        key: str,
-        record: TurnStarted,
-        when_busy: str = "queue",
-        retention: bytes = b"",
-        context: bytes = b"",
-        history: Sequence[bytes] = (),
-    ) -> Turn:
-        connections, settings, stream = self._connections, self._connections.settings, _STREAMS[record.priority]
-        envelope = b"\n".join((record.turn.encode(), stream.encode(), retention, context, encode(record)))
-        most = settings.max_queued if record.priority == "interactive" else settings.max_queued_background
-        share = math.ceil(most / len((await connections.namespace()).partitions))
-        verdict, *tail = await connections.run(
-            "send", key, envelope, record.agent, when_busy, settings.max_queued_per_conversation, share, *history
-        )
-        match verdict:
-            case b"conversation_full":
-                raise Overloaded(f"the conversation already has {settings.max_queued_per_conversation} turns waiting")
-            case b"namespace_full":
-                raise Overloaded(f"the queue of {record.priority} turns is full (its limit is {most})")
-            case b"memory_full":
-                raise Overloaded(MEMORY_FULL)
-            case b"exists":
-                raise Conflict("only a new conversation can be given a starting history")
-            case b"busy":
-                raise Conflict("the conversation is busy with another turn")
-            case b"not_handed_over":
-                raise Conflict("a person can speak only in a conversation that has been handed over")
-        return Turn(connections, key, record.turn, tail[0].decode() if tail else None)
-
-    async def _check_allowed(self, agent: str | None, wishes: list[tuple[str, str]]) -> None:
-        """As far as workers have registered what they allow. The coordinator has the last word."""
-        shared = (await self._connections.namespace()).shared
-        offers = [
-            each.decode().split(" ", 2) for each in await shared.run("offered", timeout=self._connections.timeout)
-        ]
-        for kind, name in wishes if any(words[0] == "agent" for words in offers) else ():
-            listed = (words for words in offers if words[0] == _OFFERED_AS[kind] and len(words) == 3)
-            allowed = sorted({words[2] for words in listed if agent in (None, words[1])})
-            if name not in allowed:
-                raise InvalidRequest(f"the {kind} {name!r} is not allowed; these are: {', '.join(allowed) or 'none'}")
-
     def _key(self, conversation: str) -> str:
         return keys.conversation_key(self.tenant, conversation)
 
 
-_OFFERED_AS = {"model": "model", "effort": "effort", "tool": "agent"}
-_COMMAND = re.compile(rb'"text":"/')
-_STREAMS = {"interactive": keys.TURNS, "background": keys.BACKGROUND_TURNS}
-
-
-def _cursor(text: str | None) -> Cursor:
-    return Cursor() if text is None else Cursor.parse(text)
-
-
-def _content(input: str | Sequence[Mapping[str, Any]], attachments: Sequence[Attachment]) -> bytes:
-    if not attachments:
-        return encode_input(input)
-    typed = [{"type": "text", "text": input}] * bool(input.strip()) if isinstance(input, str) else input
-    return encode_input([*attachment_blocks(attachments), *typed])
-
-
-def _remark(text: str) -> str:
-    if not isinstance(text, str) or len(text) > MAX_REMARK:
-        raise InvalidRequest(f"expected text of at most {MAX_REMARK} characters, not {text!r:.40}")
-    return clean_text(text)
-
-
-def _turn_id(idempotency_key: str | None) -> str:
-    if idempotency_key is None:
-        return secrets.token_hex(12)
-    return hashlib.blake2b(keys.checked_id(idempotency_key, "an idempotency key"), digest_size=12).hexdigest()
-
-
-def _milliseconds(retention: float | None) -> bytes:
-    if retention is None:
-        return b""
-    if not isinstance(retention, int | float) or not 0 < retention < 1e10:
-        raise InvalidRequest(f"retention must be a positive number of seconds, not {retention!r:.40}")
-    return b"%d" % math.ceil(retention * 1000)
-
-
-def _context(context: Mapping[str, Any] | None) -> bytes:
-    if context is None:
-        return b""
-    try:
-        encoded = encode({**context})
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InvalidRequest(
-            f"context must be a mapping that can be written as JSON ({type(error).__name__})"
-        ) from None
-    if len(encoded) > MAX_CONTEXT_BYTES:
-        raise InvalidRequest(f"context has {len(encoded)} bytes as JSON; the limit is {MAX_CONTEXT_BYTES}")
-    return encoded

@@ -63,10 +63,11 @@ RULES: tuple[Rule, ...] = (
     compaction.fit,
     reminders.remind,
     thinking.follow_edits,
-    lambda state, agent: foresight.look_ahead(state, agent) + step.take_next(state, agent),
+    step.take_next,
 )
 
 AMENDMENTS: tuple[Callable[[State, Agent, list[Action]], list[Action]], ...] = (
+    foresight.accompany,
     hooks.intercept,
     children.rest,
     setup.introduce,

@@ -8,7 +8,7 @@ from turnfleet_broker import records
 from turnfleet_worker.context import autocompact, collapse
 from turnfleet_worker.context.outline import Outline
 from turnfleet_worker.context.window import Window, level
-from turnfleet_worker.loop.actions import Action, Log, Summarise
+from turnfleet_worker.loop.actions import Action, Log, Step, Summarise
 from turnfleet_worker.loop.rules.compaction import cheap_stages
 
 if TYPE_CHECKING:
@@ -20,7 +20,11 @@ _NEAR = 0.6
 _LOOK_EVERY = 0.05
 
 
-def look_ahead(state: State, agent: Agent) -> list[Action]:
+def accompany(state: State, agent: Agent, actions: list[Action]) -> list[Action]:
+    return _look_ahead(state, agent) + actions if actions and isinstance(actions[-1], Step) else actions
+
+
+def _look_ahead(state: State, agent: Agent) -> list[Action]:
     window, size = state.windows.of(state, agent), state.history.size(state)
     actions = _tell(state, window, size)
     if agent.compaction.auto and _is_time_to_look(state, window, size):
