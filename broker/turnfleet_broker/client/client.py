@@ -2,30 +2,27 @@
 
 import base64
 import copy
-import hashlib
-import math
 import re
 import secrets
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 from msgspec import Raw
 
 from turnfleet_broker import keys
-from turnfleet_broker.attachments import Attachment, attachment_blocks
+from turnfleet_broker.attachments import Attachment
 from turnfleet_broker.client import approvals, checked
-from turnfleet_broker.client.sending import check_allowed, enqueue
 from turnfleet_broker.client.approvals import Approval
 from turnfleet_broker.client.connections import Connections
-from turnfleet_broker.client.cursor import Cursor
 from turnfleet_broker.client.errands import run_errand
-from turnfleet_broker.client.fork import MEMORY_FULL, fork
+from turnfleet_broker.client.fork import fork
 from turnfleet_broker.client.history import MAX_PAGE_MESSAGES, Page, PageBuilder
 from turnfleet_broker.client.importing import history_records
 from turnfleet_broker.client.responding import respond
+from turnfleet_broker.client.sending import check_allowed, enqueue
 from turnfleet_broker.client.turn import CANCELLED, Turn, cancel
-from turnfleet_broker.content import MAX_INPUT_BYTES, clean_text, encode_input
-from turnfleet_broker.errors import Conflict, InvalidRequest, NotFound, Overloaded
+from turnfleet_broker.content import MAX_INPUT_BYTES, encode_input
+from turnfleet_broker.errors import InvalidRequest, NotFound
 from turnfleet_broker.events import Event
 from turnfleet_broker.records import START, HandedBack, HandedOver, Mode, ModelSet, TurnStarted, decode_entries, encode
 from turnfleet_broker.settings import Settings
@@ -81,8 +78,7 @@ class Client:
         effort: str | None = None,
         tools: Sequence[str] | None = None,
         mode: Mode = "default",
-        when_busy: Priority = Literal["interactive", "background"]
-WhenBusy = "queue",
+        when_busy: WhenBusy = "queue",
         attachments: Sequence[Attachment] = (),
         hidden: Sequence[str] = (),
         history: Sequence[Mapping[str, Any]] = (),
@@ -146,13 +142,17 @@ WhenBusy = "queue",
 
     async def deny(self, conversation: str, call_id: str, reason: str = "", *, by: str = "") -> None:
         """The model is told the reason, and the turn goes on."""
-        await approvals.answer(self._connections, self._key(conversation), call_id, False, checked.remark(by), checked.remark(reason))
+        await approvals.answer(
+            self._connections, self._key(conversation), call_id, False, checked.remark(by), checked.remark(reason)
+        )
 
     async def approvals(self, *, after: str = "", limit: int = 1000) -> list[Approval]:
         """A page of the tenant's waiting approvals, oldest first. An empty one is the last."""
         if not 1 <= limit <= 1000:
             raise InvalidRequest(f"limit must be between 1 and 1000, not {limit}")
-        return await approvals.waiting(self._connections, self._key("_").partition(":")[0], checked.remark(after), limit)
+        return await approvals.waiting(
+            self._connections, self._key("_").partition(":")[0], checked.remark(after), limit
+        )
 
     async def respond(self, conversation: str, request_id: str, value: object, *, is_error: bool = False) -> None:
         """Answer a `tool_requested` by its `call_id`, with text or JSON data; or an `input_requested` by its
@@ -175,7 +175,13 @@ WhenBusy = "queue",
             raise InvalidRequest(f"a file must be bytes or text of at most {MAX_INPUT_BYTES >> 20} MB")
         arguments = {"path": checked.remark(path), "data": data}
         await run_errand(
-            self._connections, self._key(conversation), "put_file", arguments, checked.context(context), timeout, create=True
+            self._connections,
+            self._key(conversation),
+            "put_file",
+            arguments,
+            checked.context(context),
+            timeout,
+            create=True,
         )
 
     async def get_file(self, conversation: str, path: str, *, timeout: float = 120) -> bytes:
@@ -186,7 +192,9 @@ WhenBusy = "queue",
 
     async def handover(self, conversation: str, reason: str = "a person has taken over", *, by: str = "") -> None:
         """Stop the running turn, and keep the agent silent until `handback`. What is sent meanwhile is recorded."""
-        await self._hand(conversation, "1", HandedOver(checked.remark(reason), checked.remark(by)), checked.remark(reason))
+        await self._hand(
+            conversation, "1", HandedOver(checked.remark(reason), checked.remark(by)), checked.remark(reason)
+        )
 
     async def say(self, conversation: str, text: str, *, by: str, idempotency_key: str | None = None) -> Turn:
         """Record what a person tells the customer after a handover. Listeners get it as a turn's input."""
@@ -251,5 +259,3 @@ WhenBusy = "queue",
 
     def _key(self, conversation: str) -> str:
         return keys.conversation_key(self.tenant, conversation)
-
-
