@@ -36,7 +36,7 @@ class Program:
         # Not the loop's own subprocesses: uvloop forks the whole worker, and gives the child sockets, on which
         # `> /dev/stderr` fails; asyncio waits for as long as a background job keeps the pipe open.
         process = subprocess.Popen(
-            self.argv,
+            [each.encode(errors="surrogateescape") for each in self.argv],  # UTF-8, whatever our own locale is
             env=self.env,
             cwd=self.cwd,
             stdin=stdin or subprocess.DEVNULL,

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _MAX_CHARACTERS = 10_000
 # The grammar splits words at these, and bash does not.
-_DISPUTED = re.compile(r"\\\n|\n\\|[^\S \t\n]|[\x00-\x08\x0e-\x1f\ufeff\u200b\u2060]")
+_DISPUTED = re.compile(r"\\\n|[^\S \t\n]|[\x00-\x08\x0e-\x1f\ufeff\u200b\u2060]")
 _GROUPS = {"program", "list", "pipeline", "subshell", "negated_command", "redirected_statement"}
 _PUNCTUATION = {"&&", "||", "|", "|&", ";", "(", ")", "!"}
 _LITERALS = {"command_name", "concatenation", "word", "number", "string", "string_content", "raw_string", '"'}
@@ -67,7 +67,8 @@ def _reads(node: "Node") -> bool:
     if node.type == "file_redirect":
         return bool(_HARMLESS_REDIRECT.fullmatch(_source(node)))
     if node.type == "command":
-        if not all(map(_is_literal, node.children)):
+        # The grammar can take the next line for more arguments.
+        if "\n" in _source(node) or not all(map(_is_literal, node.children)):
             return False
         name, *arguments = words = shlex.split(_source(node))
         return len(words) == node.child_count and only_reads(name, arguments, exact=not _may_expand(node))
