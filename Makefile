@@ -5,11 +5,14 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 PROJECT := --build-constraint constraints.txt --editable
 BASE := .venv/.base-installed
 DEV := .venv/.dev-installed
+JOBS := .venv-jobs/.installed
+MCP_VERSION := 2026.8.31
+MCP_SERVERS := .tools/mcp-servers/.installed-$(MCP_VERSION)
 LLAMA := .tools/llama/bin/llama-server
 CONVERTER := .tools/converter
 GGUF := .tools/smollm2-135m-instruct.gguf
 
-.PHONY: demo test lint chaos soak bench interop live api-key
+.PHONY: demo test test-mcp test-jobs lint chaos soak bench interop live api-key
 
 demo: $(BASE)
 	$(BIN)/turnfleet demo $(ARGS)
@@ -32,7 +35,13 @@ soak: $(DEV)
 bench: $(DEV)
 	$(BIN)/python -m benchmarks.compare $(ARGS)
 
-# The files of these two suites are not named test_*.py, so that pytest collects them only when told to.
+# The files of these suites are not named test_*.py, so that pytest collects them only when told to.
+test-mcp: $(MCP_SERVERS) $(DEV)
+	$(BIN)/python -m pytest tests/mcp_servers/suite.py $(ARGS)
+
+test-jobs: $(JOBS)
+	.venv-jobs/bin/python -m pytest tests/jobs/suite.py $(ARGS)
+
 interop: $(LLAMA) $(GGUF) $(DEV)
 	$(BIN)/python -m pytest tests/interop/suite.py $(ARGS)
 
@@ -54,6 +63,20 @@ $(BASE): pyproject.toml constraints.txt | $(BIN)/pip
 
 $(DEV): $(BASE)
 	$(INSTALL) $(PROJECT) '.[test]' --group dev
+	@touch $@
+
+# arq pins redis<6, so it gets an environment of its own, in which every other version is as in .venv.
+$(JOBS): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-jobs
+	grep -v '^redis==' constraints.txt > .venv-jobs/constraints.txt
+	.venv-jobs/bin/python -m pip install --quiet --disable-pip-version-check --constraint .venv-jobs/constraints.txt \
+		--editable '.[jobs,test]' hypothesis pytest-timeout
+	@touch $@
+
+$(MCP_SERVERS):
+	@command -v npm >/dev/null || { echo "make test-mcp installs the reference servers with npm, which is not on PATH: install Node.js first" >&2; exit 1; }
+	npm install --prefix $(@D) --no-save --no-package-lock --ignore-scripts --no-audit --no-fund --loglevel error \
+		@modelcontextprotocol/server-everything@$(MCP_VERSION) @modelcontextprotocol/server-filesystem@$(MCP_VERSION)
 	@touch $@
 
 $(LLAMA):
