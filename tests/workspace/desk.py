@@ -6,7 +6,7 @@ from turnfleet.testing import Call, Reply
 
 
 def obey(request):
-    if request.purpose == "summary" or request.step:
+    if request.step or not request.prompt.startswith("[["):
         return "Done."
     return Reply(*(Call(name, input) for name, input in json.loads(request.prompt)), chunk=10**6)
 

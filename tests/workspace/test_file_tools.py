@@ -87,7 +87,7 @@ async def test_the_latest_files_come_back_after_a_compaction_as_they_are_now(des
         await desk.ok("read", path=f"f{number}")
     await desk.ok("edit", path="f5", old="content 5", new="changed")
     await (await desk.client.compact("c")).result()
-    await desk.ok("glob", pattern="*")
+    await (await desk.client.send("a", "Go on.", conversation="c")).result()
 
     sent = desk.fleet.api.requests[-1].raw.decode()
     assert [f"1\\tcontent {number}" in sent for number in range(6)] == [False, True, True, True, True, False]
