@@ -28,6 +28,7 @@ _SKILL_SHARE = 0.1
 
 @dataclass(slots=True)
 class Reminders:
+    agent: str = ""
     system_context: str | None = None
     user_context: str | None = None
     """None until it has been asked for in this turn."""
@@ -42,6 +43,8 @@ class Reminders:
     @on(records.TurnStarted)
     def start(self, record: records.TurnStarted, state: State) -> None:
         self.user_context = None
+        if self.agent != state.turn.agent:
+            self.agent, self.system_context = state.turn.agent, None
 
     @on(records.Answered)
     def hear(self, record: records.Answered, state: State) -> None:
@@ -51,21 +54,20 @@ class Reminders:
             self.touched = []
 
     @on(records.CallEnded)
-    def use(self, record: records.CallEnded, state: State) -> None:
+    def touch(self, record: records.CallEnded, state: State) -> None:
         if record.changes:
             self.touched = [*self.touched, *record.changes.touched][-1000:]
             latest = {key: (state.number, text) for key, text in record.changes.kept_in_view.items()}
             self.kept = dict(
                 [*(each for each in self.kept.items() if each[0] not in latest), *latest.items()][-MAX_KEPT:]
             )
-        if (
-            record.name == READ_SKILL
-            and record.outcome == "ok"
-            and (call := state.calls.by_id.get(record.call))
-            and call.use
-        ):
-            name = msgspec.json.decode(call.final_use.input).get("name")
-            self.skills = [*(each for each in self.skills if each != name), name]
+
+    @on(records.CallStarted)
+    def use(self, record: records.CallStarted, state: State) -> None:
+        """Not at its end: of a call that ended mid-stream, only this record has the input."""
+        if record.name == READ_SKILL:
+            name = msgspec.json.decode(record.input).get("name")
+            self.skills = [*(each for each in self.skills if each != name), name][-100:]
 
     @on(records.Note)
     def give(self, record: records.Note, state: State) -> None:
@@ -149,6 +151,8 @@ def _latest(state: State, heading: str) -> bytes | None:
     opening, history = records.encode(heading)[:-1], state.history
     given = (item.user for item in reversed(history.items) if item.kind in ("note", "round"))
     for encoded in itertools.chain(map(records.encode, reversed(history.notes)), given):
-        if (start := encoded.rfind(opening)) >= 0:
-            return encoded[start:]
+        start = len(encoded)
+        while (start := encoded.rfind(opening, 0, start)) >= 0:
+            if encoded[start - 1 : start] != b"\\":  # else it is only quoted inside a text
+                return encoded[start:]
     return None
