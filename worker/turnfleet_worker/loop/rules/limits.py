@@ -38,6 +38,7 @@ class Spending:
     @on(records.ChildEnded)
     def pay_through(self, record: records.ChildEnded, state: State) -> None:
         self.conversation_usd += record.result.cost_usd or 0
+        self.unpriced |= record.result.cost_usd is None
 
     @on(records.Edited)
     def carry(self, record: records.Edited, state: State) -> None:
@@ -78,7 +79,7 @@ def enforce(state: State, agent: Agent) -> list[Action] | None:
         reached = "max_steps"
     elif agent.max_cost_usd and (turn.cost_usd is None or turn.cost_usd >= agent.max_cost_usd):
         reached = "max_cost_usd"
-    elif state.children.budget_usd is not None and (turn.cost_usd or 0) >= state.children.budget_usd:
+    elif (share := state.children.budget_usd) is not None and (turn.cost_usd is None or turn.cost_usd >= share):
         reached = "the share of its parent's budget"
     elif limits.conversation_cost_usd and spent.conversation_usd >= limits.conversation_cost_usd:
         reached = "conversation_cost_usd"
