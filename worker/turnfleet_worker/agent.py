@@ -15,7 +15,7 @@ from turnfleet_broker.records import encode
 from turnfleet_tools.definition import Tool
 from turnfleet_tools.toolset import Toolset
 from turnfleet_worker.built_in import delegator, skill_reader
-from turnfleet_worker.combining import both_hooks, within
+from turnfleet_worker.combining import both_hooks, guarded_by, within
 from turnfleet_worker.context.reading import read_result
 from turnfleet_worker.options import Compaction, Json, Limits, ModelOptions, check_positive
 from turnfleet_worker.output import Output
@@ -173,9 +173,12 @@ class Agent:
 
     @cached_property
     def subagents_by_name(self) -> dict[str, "Agent"]:
-        """Each under this agent's permissions as well as its own."""
+        """Each under this agent's permissions and tool guards as well as its own."""
         return {
-            each.name: replace(each, permissions=within(self.permissions, each.permissions)) for each in self.subagents
+            each.name: replace(
+                each, permissions=within(self.permissions, each.permissions), hooks=guarded_by(self.hooks, each.hooks)
+            )
+            for each in self.subagents
         }
 
     @cached_property

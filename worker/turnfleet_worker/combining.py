@@ -12,6 +12,9 @@ from turnfleet_tools.context import ToolContext
 from turnfleet_tools.traits import is_async
 from turnfleet_worker.policy import Allow, Ask, Hooks, Permissions, ToolCall, ToolOutput
 
+_ONLY_LISTEN = ("turn_ended", "idle")
+"""What these hooks return means nothing."""
+
 
 async def call(function: Callable[..., Any], *arguments: Any) -> Any:
     """A user's callback, which runs in a thread unless it is `async def`."""
@@ -30,8 +33,22 @@ def both_hooks(first: Hooks, second: Hooks) -> Hooks:
     combined: dict[str, Any] = {}
     for name in (each.name for each in fields(Hooks) if each.default is None):
         one, other = getattr(first, name), getattr(second, name)
-        combined[name] = _in_turn(one, other) if one and other else one or other
+        join = _one_after_the_other if name in _ONLY_LISTEN else _in_turn
+        combined[name] = join(one, other) if one and other else one or other
     return replace(first, **combined)
+
+
+def guarded_by(parent: Hooks, child: Hooks) -> Hooks:
+    """Else a model could get a call past its guards by delegating it."""
+    return both_hooks(child, Hooks(before_tool=parent.before_tool, after_tool=parent.after_tool))
+
+
+def _one_after_the_other(one: Callable[..., Any], other: Callable[..., Any]) -> Callable[..., Any]:
+    async def hook(*arguments: Any) -> None:
+        await call(one, *arguments)
+        await call(other, *arguments)
+
+    return hook
 
 
 def _in_turn(one: Callable[..., Any], other: Callable[..., Any]) -> Callable[..., Any]:
