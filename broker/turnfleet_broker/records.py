@@ -60,6 +60,8 @@ class Lineage(Struct, frozen=True, omit_defaults=True):
     budget_usd: float | None = None
     state: dict[str, str] = {}
     unknown_keys: dict[str, str] = {}
+    withheld_tools: tuple[str, ...] = ()
+    """Those that a caller or a command has taken from an ancestor."""
 
 
 class _Record(Struct, frozen=True, omit_defaults=True):

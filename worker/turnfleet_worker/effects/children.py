@@ -9,17 +9,20 @@ from turnfleet_broker.records import Lineage, TurnStarted, encode
 from turnfleet_broker.results import Outcome, Result
 from turnfleet_broker.transcript import text_block
 from turnfleet_worker.driver import Driver
+from turnfleet_worker.loop.rules.children import withheld_tools
 
 
 def first_turn(driver: Driver, budget_usd: float | None, agent: str, prompt: str) -> TurnStarted:
-    state = driver.state
+    state, tools = driver.state, driver.agent.subagents_by_name[agent].tool_names
+    withheld = withheld_tools(state, driver.agent)
     return TurnStarted(
         secrets.token_hex(12),
         agent,
         Raw(b"[%b]" % text_block(clean_text(prompt))),
         "background" if state.turn.background else "interactive",
+        tools=tuple(sorted(tools - withheld)) if tools & withheld else None,
         mode=state.permits.mode,
-        lineage=Lineage(state.turn.path, budget_usd, state.shared.values, state.unknown.keys),
+        lineage=Lineage(state.turn.path, budget_usd, state.shared.values, state.unknown.keys, tuple(sorted(withheld))),
     )
 
 
