@@ -10,6 +10,7 @@ from turnfleet_broker import records
 from turnfleet_broker.transcript import read_blocks
 from turnfleet_worker.agent import SHIPPED_COMMANDS
 from turnfleet_worker.loop.actions import Action, Consult, Log
+from turnfleet_worker.loop.rules import limits
 from turnfleet_worker.loop.slices import PerTurn, on
 from turnfleet_worker.loop.turn import end
 from turnfleet_worker.prompt.commands import parse_invocation
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 
 _MAX_CHAINED = 10
+_SLASH = re.compile(rb'"text":"(?:\s|\\[nrt])*/')
+"""Spares most inputs the parsing."""
 
 
 @dataclass(slots=True)
@@ -30,24 +33,29 @@ class Invocation(PerTurn):
     tools: tuple[str, ...] | None = None
     """The caller's choice, which holds for a chained input too."""
     outcome: records.Commanded | None = None
+    stopped: bool = False
 
     @property
     def next_input(self) -> str:
-        return self.outcome.then if self.outcome and self.chained < _MAX_CHAINED else ""
+        return self.outcome.then if self.outcome and not self.stopped and self.chained < _MAX_CHAINED else ""
 
     @on(records.TurnStarted)
     def start(self, record: records.TurnStarted, state: State) -> None:
         # A sub-agent's input is a model's words, which must not reach a command.
         if state.turn.asks_model and not record.lineage and _SLASH.search(record.content):
-            self.name, self.arguments = parse_invocation(read_blocks(record.content)[-1].text) or ("", "")
-            self.chained, self.tools = record.chained, record.tools
+            *before, last = read_blocks(record.content)
+            if all(block.type != "text" for block in before):  # else the input begins with other words
+                self.name, self.arguments = parse_invocation(last.text) or ("", "")
+                self.chained, self.tools = record.chained, record.tools
 
     @on(records.Commanded)
     def finish(self, record: records.Commanded, state: State) -> None:
         self.outcome = record
 
-
-_SLASH = re.compile(rb'"text":"(?:\s|\\[nrt])*/')
+    @on(records.Stop)
+    def stop(self, record: records.Stop, state: State) -> None:
+        """Even if the turn's own result is settled by now."""
+        self.stopped = True
 
 
 def run(state: State, agent: Agent) -> list[Action] | None:
@@ -69,6 +77,8 @@ def _shipped(state: State, agent: Agent, name: str, arguments: str) -> list[reco
         return records.Commanded(name, answer=text)
 
     match name:
+        case "compact" if limits.enforce(state, agent):  # else a customer could spend without end
+            return [say("The conversation has reached its cost limit.")]
         case "compact":
             return [records.Commanded(name, compact=arguments)]
         case "clear":
