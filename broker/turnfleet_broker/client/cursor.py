@@ -17,6 +17,8 @@ from turnfleet_broker.transcript import INTERRUPTED, read_blocks
 
 Spoken = records.TurnStarted | records.TurnJoined | records.Replied | records.Commanded | records.Imported
 
+_ASIDES = records.Queued | records.ModelSet | records.Summarised | records.LateResult | records.Relayed
+
 _decode = msgspec.json.decode
 
 _COUNT, _NAME = "[0-9]{1,15}", "[A-Za-z0-9_-]{0,64}"
@@ -39,7 +41,7 @@ class Cursor(Struct):
     text: int = 0
     thinking: int = 0
     held: list[Event] = []
-    """A `turn_started` that waits for the coordinator to say what the turn starts with, and `queued` behind it."""
+    """A `turn_started` that waits for the coordinator to say what the turn starts with, and the events behind it."""
 
     @classmethod
     def after(cls, entry_id: str, turn: str = "") -> Self:
@@ -64,11 +66,11 @@ class Cursor(Struct):
 
     def advance(self, entry: Entry) -> Iterator[Event]:
         record = entry.record
-        if self.held and type(record) is not records.Queued:
-            (started, *queued), self.held = self.held, []
+        if self.held and not self._is_aside(record):
+            (started, *behind), self.held = self.held, []
             assert isinstance(started, events.TurnStartedEvent)
             yield replace(started, setup=record.setup) if isinstance(record, records.Configured) else started
-            yield from queued
+            yield from behind
         if type(record) is records.Delta:
             self.number = number_of(entry.id)
             if record.attempt == self.attempt and (event := self._show(record.text, record.offset, record.thinking)):
@@ -94,6 +96,10 @@ class Cursor(Struct):
             self.held.append(event)
         elif event:
             yield event
+
+    def _is_aside(self, record: records.Record) -> bool:
+        """Whether it comes from elsewhere, and so may be logged before the first word of the turn's coordinator."""
+        return isinstance(record, _ASIDES) or (isinstance(record, records.TurnEnded) and record.turn != self.turn)
 
     def _event_for(self, record: records.Record) -> Event | None:
         match record:
