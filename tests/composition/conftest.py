@@ -1,0 +1,55 @@
+import logging
+
+import pytest
+
+from tests.support.fleet import Workbench
+from turnfleet_worker.coordinator import Coordinator
+
+
+@pytest.fixture
+def fleet(fleet, caplog):
+    """Whatever else a test checks: the API refused no request, and no role met an error that it did not expect."""
+    started = []
+
+    async def start(*args, **options):
+        started.append(running := await fleet(*args, **options))
+        return running
+
+    yield start
+    assert [message for running in started for message in running.api.rejected] == []
+    assert [line.getMessage() for line in caplog.get_records("call") if line.levelno >= logging.ERROR] == []
+
+
+@pytest.fixture
+def bench():
+    return Workbench()
+
+
+@pytest.fixture
+def unreadable(monkeypatch):
+    """Has the first sub-agent at a depth ended unread, like one that kills whoever loads it."""
+    work = Coordinator.work
+
+    def unreadable(depth):
+        async def give_up_once(coordinator, claim):
+            if claim.key.count("/") == depth:
+                claim.deaths = 100
+                monkeypatch.setattr(Coordinator, "work", work)
+            await work(coordinator, claim)
+
+        monkeypatch.setattr(Coordinator, "work", give_up_once)
+
+    return unreadable
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write a file below `tmp_path`, byte for byte."""
+
+    def write(name, text):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+        return path
+
+    return write
