@@ -254,7 +254,8 @@ class Client:
         return self._connections.follow(self._key(conversation), "", checked.cursor(after))
 
     async def _hand(self, conversation: str, to_person: str, record: HandedOver | HandedBack, reason: str) -> None:
-        if not await self._connections.run("hand_over", self._key(conversation), to_person, encode(record), reason):
+        key, request = self._key(conversation), secrets.token_hex(8)
+        if not await self._connections.run("hand_over", key, to_person, encode(record), reason, request):
             raise NotFound(f"there is no conversation {conversation!r}")
 
     def _key(self, conversation: str) -> str:

@@ -84,7 +84,8 @@ local function save(c)
   root = root and load_conversation(root)
   for i = 2, root and #added or 0, 2 do
     local kind = string.match(added[i], '^{"type":"([%w_]+)"')
-    if RELAYED[kind] then
+    -- Progress is the one kind that a tool could send without end.
+    if RELAYED[kind] and (kind ~= 'progress' or redis.call('HINCRBY', c.state, 'relayed', 1) <= 1000) then
       append(root, '{"type":"relayed","path":"' .. path .. '","record":' .. added[i] .. '}')
     end
   end
