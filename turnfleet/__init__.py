@@ -1,6 +1,7 @@
 """Claude agents as a durable service."""
 
 from turnfleet.app import App
+from turnfleet.jobs import arq_tool
 from turnfleet_broker.attachments import Attachment
 from turnfleet_broker.client.approvals import Approval
 from turnfleet_broker.client.client import Client
@@ -22,8 +23,10 @@ from turnfleet_broker.settings import Settings
 from turnfleet_tools.context import OutcomeUnknown, ToolContext, ToolError
 from turnfleet_tools.declared import caller_tool
 from turnfleet_tools.definition import Tool, tool
+from turnfleet_tools.mcp import McpServer, mcp_servers
 from turnfleet_tools.resources import resource
 from turnfleet_tools.results import Image
+from turnfleet_tools.workspace import Sandbox, workspace_tools
 from turnfleet_worker.agent import Agent
 from turnfleet_worker.model.governor import RateLimit
 from turnfleet_worker.model.prices import Price
@@ -53,6 +56,7 @@ __all__ = [
     "Image",
     "InvalidRequest",
     "Limits",
+    "McpServer",
     "Message",
     "ModelOptions",
     "NotFound",
@@ -65,6 +69,7 @@ __all__ = [
     "Prompt",
     "RateLimit",
     "Result",
+    "Sandbox",
     "Say",
     "Settings",
     "Skill",
@@ -79,8 +84,11 @@ __all__ = [
     "Unavailable",
     "UnknownAgent",
     "Usage",
+    "arq_tool",
     "caller_tool",
     "command",
+    "mcp_servers",
     "resource",
     "tool",
+    "workspace_tools",
 ]

@@ -80,7 +80,6 @@ def test_the_read_state_is_bounded():
     assert [seen.was_shown(path, "v", "all") for path in ("file0", "file1")] == [False, True]
 
 
-@pytest.mark.xfail(strict=True, reason="kept texts are not restored after a compaction by hand")
 async def test_the_latest_files_come_back_after_a_compaction_as_they_are_now(desk):
     for number in range(6):
         (desk.folder / f"f{number}").write_text(f"content {number}\n" + "filler\n" * 1500)

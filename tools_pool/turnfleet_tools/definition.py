@@ -17,7 +17,7 @@ from turnfleet_tools.schema import InvalidInput
 from turnfleet_tools.signature import Signature
 from turnfleet_tools.traits import Option, TraitRules, is_async
 
-__all__ = ["InvalidInput", "Tool", "ToolOptions", "tool"]
+__all__ = ["InvalidInput", "Tool", "ToolOptions", "checked_name", "checked_timeout", "tool"]
 
 if TYPE_CHECKING:  # The defaults let a bare `Tool` mean any tool; `typing` has them only from Python 3.13.
     import typing_extensions
@@ -101,9 +101,9 @@ class Tool(Generic[P, R]):
         }
         try:
             _check_function(function)
-            self.name = _checked_name("name", name, longest=128)
-            self.pool = _checked_name("pool", pool, longest=64)
-            self.timeout = _checked_timeout(timeout)
+            self.name = checked_name("name", name, longest=128)
+            self.pool = checked_name("pool", pool, longest=64)
+            self.timeout = checked_timeout(timeout)
             self._rules = TraitRules(self.name, options)
             self._signature = read_inputs(function)
             if not isinstance(resources, list | tuple) or not all(isinstance(each, Resource) for each in resources):
@@ -175,13 +175,13 @@ def _check_function(function: Callable[..., Any]) -> None:
         raise ConfigError("a generator cannot be a tool; return the result, and report on the way with ctx.progress")
 
 
-def _checked_name(option: str, value: object, *, longest: int) -> str:
+def checked_name(option: str, value: object, *, longest: int) -> str:
     if not isinstance(value, str) or not re.fullmatch(rf"[A-Za-z0-9_-]{{1,{longest}}}", value):
         raise ConfigError(f"{option} must be 1 to {longest} of A-Z, a-z, 0-9, _ and -, not {value!r}")
     return value
 
 
-def _checked_timeout(value: object) -> float:
+def checked_timeout(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
         raise ConfigError(f"timeout must be a positive, finite number of seconds, not {value!r}")
     return float(value)

@@ -28,6 +28,8 @@ _LAST_WORDS_SECONDS = 5
 """How long work that has outlasted the drain time gets to give itself back."""
 _UNWIND_SECONDS = 1
 """How long cancelled work gets to end. A tool may ignore its cancellation."""
+_CLEAN_UP_SECONDS = 8
+"""A chore may have child processes to stop."""
 
 
 class Role(ABC, Generic[L]):
@@ -127,6 +129,7 @@ class Role(ABC, Generic[L]):
             for task in (tasks := [*self._chores, *self.leases.values()]):
                 task.cancel()
             await _ended(tasks, _UNWIND_SECONDS)
+            await _ended(self._chores, _CLEAN_UP_SECONDS)
             if self._heartbeat:
                 await self._heartbeat.stop()
             await self.namespace.close()

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from turnfleet_broker.errors import ConfigError
-from turnfleet_tools.definition import Tool, _checked_name, _checked_timeout
+from turnfleet_tools.definition import Tool, checked_name, checked_timeout
 from turnfleet_tools.mcp.address import Command, Endpoint
 from turnfleet_tools.toolset import Toolset
 
@@ -58,9 +58,9 @@ class McpServer(Toolset):
         legacy: bool = False,
     ) -> None:
         try:
-            self.name = _checked_name("name", name, longest=LONGEST_NAME)
-            self.pool = _checked_name("pool", pool, longest=64)
-            self.timeout = _checked_timeout(timeout)
+            self.name = checked_name("name", name, longest=LONGEST_NAME)
+            self.pool = checked_name("pool", pool, longest=64)
+            self.timeout = checked_timeout(timeout)
             self.trusted = _checked("trusted", trusted, bool)
             self.legacy = _checked("legacy", legacy, bool)
             self.included = _checked("tools", tools, list[str])

@@ -103,7 +103,7 @@ def remind(state: State, agent: Agent) -> list[Action] | None:
         return None
     notes = [text for text in _context(state, agent) if not _is_latest(state, text)]
     notes += (text for name, text in _skills(state, agent) if not _in_view(state, skill_heading(name)))
-    notes += _lost_from_view(state, agent) if state.compacting.edited else ()
+    notes += _lost_from_view(state, agent) if state.reminders.kept else ()
     return [Log(records.Note(text), reason="it is not in view") for text in notes] or None
 
 
