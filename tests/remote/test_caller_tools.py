@@ -1,8 +1,10 @@
+import asyncio
+
 import pytest
 
 from tests.support.fleet import MODEL, app, ask, first, until
-from turnfleet import Agent, ConfigError, Conflict, InvalidRequest, NotFound, ToolContext, caller_tool, tool
-from turnfleet.testing import Call, Reply
+from turnfleet import Agent, ConfigError, Conflict, Hooks, InvalidRequest, NotFound, ToolContext, caller_tool, tool
+from turnfleet.testing import Call, Pause, Reply
 
 SCHEMA = {"type": "object", "properties": {"door": {"type": "integer"}}, "required": ["door"]}
 OPEN = Reply(Call("open_door", {"door": 1}))
@@ -18,7 +20,7 @@ async def book(ctx: ToolContext) -> object:
 
 
 async def test_the_caller_runs_the_tool_while_the_conversation_holds_no_slot_and_outlives_a_deploy(fleet):
-    running = await fleet(app(open_door()), [OPEN, "done"], tool_workers=0)
+    running = await fleet(app(open_door()), [OPEN, "done"], tool_workers=0, lease_seconds=1)
     turn = await running.client.send("a", "hi", conversation="c")
     asked = await first(turn, "tool_requested")
     await until(lambda: not running.coordinators[0].leases)
@@ -95,6 +97,75 @@ async def test_a_running_tool_can_ask_the_caller(fleet, answer, told):
 
     assert (asked.name, asked.message, asked.schema) == ("book", "Which door?", SCHEMA)
     assert told in running.api.requests[1].results[0].text
+
+
+async def test_a_call_that_is_run_again_gets_the_answers_that_it_had_and_asks_nothing_twice(fleet):
+    answers = []
+
+    @tool(idempotent=True)
+    async def book_two(ctx: ToolContext) -> object:
+        answers.append(await ctx.ask("Which door?", SCHEMA))
+        return [answers[-1], await ctx.ask("Which door?", SCHEMA)]
+
+    running = await fleet(app(book_two), [Reply(Call("book_two")), "done"], drain_seconds=0)
+    turn = await running.client.send("a", "hi", conversation="c")
+
+    door = 0
+    async for event in turn.events():
+        if event.type == "input_requested":
+            if (door := door + 1) == 2:
+                await running.drain(running.tool_workers[0])
+                await running.add_tool_worker()
+            await running.client.respond("c", event.request_id, {"door": door})
+
+    assert answers == [{"door": 1}] * 2
+    assert running.api.requests[1].results[0].text == '[{"door":1},{"door":2}]'
+
+
+async def test_a_caller_tool_passes_approval_and_after_tool_like_any_other(fleet):
+    hooks = Hooks(after_tool=lambda ctx, call, output: "redacted")
+    running = await fleet(app(open_door(approval=True), hooks=hooks), [OPEN, "done"])
+    turn = await running.client.send("a", "hi", conversation="c")
+    call_id = (await first(turn, "approval_requested")).call_id
+
+    with pytest.raises(NotFound):
+        await running.client.respond("c", call_id, "too early")
+    await running.client.approve("c", call_id)
+    await running.client.respond("c", (await first(turn, "tool_requested")).call_id, "the code is 1234")
+    await turn.result()
+
+    assert running.api.requests[1].results[0].text == "redacted"
+
+
+async def test_a_write_is_not_put_to_the_caller_in_read_only_mode(fleet):
+    running = await fleet(app(open_door()), [OPEN, "done"])
+    turn = await running.client.send("a", "hi", mode="read_only")
+
+    assert "tool_requested" not in [event.type async for event in turn.events()]
+    assert len((await turn.result()).denials) == 1
+
+
+async def test_a_read_that_is_put_to_the_caller_in_mid_stream_leaves_the_stream_alone(fleet):
+    running = await fleet(app(open_door(read_only=True)), [Reply(*OPEN.parts, Pause(0.1), "More."), "done"])
+    turn = await running.client.send("a", "hi", conversation="c")
+    await first(turn, "message")
+
+    await running.client.respond("c", (await first(turn, "tool_requested")).call_id, "open")
+
+    assert (await turn.result()).text == "done"
+    assert len(running.api.requests) == 2
+
+
+@pytest.mark.xfail(run=False, reason="a turn that winds up does not watch the caller's timeout")
+async def test_a_cancel_waits_for_an_uninterruptible_call_only_until_its_timeout(fleet):
+    running = await fleet(app(open_door(interruptible=False, timeout=0.2)), [OPEN])
+    turn = await running.client.send("a", "hi")
+    await first(turn, "tool_requested")
+
+    await turn.cancel()
+
+    result = await asyncio.wait_for(turn.result(), 10)
+    assert (result.status, len(result.unknown_calls)) == ("cancelled", 1)
 
 
 async def test_a_sub_agents_requests_come_up_to_the_roots_listeners(fleet):

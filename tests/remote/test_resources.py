@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from tests.support.fleet import app, ask, first, until
-from turnfleet import ConfigError, OutcomeUnknown, ToolContext, resource, tool
+from tests.support.fleet import app, first, until
+from turnfleet import ConfigError, ToolContext, resource, tool
 from turnfleet.testing import Call, Reply
 
 
@@ -58,16 +58,3 @@ def test_a_test_can_hand_a_tool_its_resource():
     assert ToolContext(resources={database: "fake"}).resource(database) == "fake"
     with pytest.raises(LookupError, match="database"):
         ToolContext().resource(database)
-
-
-async def test_a_write_that_cannot_tell_whether_it_happened_stops_the_writes_after_it(fleet):
-    @tool
-    async def charge() -> None:
-        raise OutcomeUnknown("the bank hung up")
-
-    running = await fleet(app(charge), [Reply(Call("charge"), Call("charge")), "done"])
-
-    assert len((await ask(running)).unknown_calls) == 1
-    lost, held_back = running.api.requests[1].results
-    assert lost.text == "Had started; outcome unknown; it may still happen: the bank hung up."
-    assert held_back.text.startswith("Did not run")

@@ -10,6 +10,7 @@ from turnfleet_tools.results import UnusableResult
 MAX_STATE_BYTES = 256 << 10
 MAX_KEPT = 5
 _MAX_KEPT_BYTES = 5000
+_MAX_KEPT_KEY = 1000
 _MAX_TOUCHED = 100
 
 _decode_values = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -26,7 +27,7 @@ def changes_of(ctx: ToolContext, state_before: str) -> Changes | None:
         after = {key: bytes(value).decode() for key, value in _decode_values(encoded).items()}
         before = {key: bytes(value).decode() for key, value in _decode_values(state_before or "{}").items()}
         changed = {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
-        kept = {clean_text(key): _cut(text) for key, text in list(ctx.kept_in_view.items())[-MAX_KEPT:]}
+        kept = {clean_text(key[:_MAX_KEPT_KEY]): _cut(text) for key, text in list(ctx.kept_in_view.items())[-MAX_KEPT:]}
         touched = [clean_text(path) for path in dict.fromkeys(ctx.touched)][:_MAX_TOUCHED]
         changes = msgspec.convert(
             {"state": changed, "model": ctx.model, "tools": ctx.tools, "touched": touched, "kept_in_view": kept},

@@ -30,7 +30,6 @@ log = logging.getLogger("turnfleet")
 _MAX_PROGRESS_CHARACTERS = 4096
 _MAX_PROGRESS_PENDING = 100
 _MAX_LATE_CHARACTERS = 2000
-_MAX_INSIST_SECONDS = 60
 
 Ending = tuple[Outcome, bytes, Changes | None]
 
@@ -107,16 +106,9 @@ class Execution:
             await self._writer().flush()
         if self._report:
             await self._report
-        if job.insistent and not (ending and ending[0] == "ok"):
-            if not self._report:  # nobody waits for its result, so it is tried until it works
-                await asyncio.sleep(min(_MAX_INSIST_SECONDS, job.taken_at - job.dispatched_at))
-                await job.release("it failed")
+        if not ending or (not self._interrupted and await job.settle(*ending)):
             return
-        if (
-            ending
-            and (self._interrupted or not await job.settle(*ending))
-            and not (job.traits.read_only or self._tool.errand)
-        ):
+        if not (job.traits.read_only or job.errand or ending[0] == "unknown"):  # "still unknown" is no news
             await job.settle_late(*ending, self._late_note(*ending[:2]))
 
     async def _clear_up(self, why: str) -> None:
@@ -128,6 +120,8 @@ class Execution:
 
     def _arguments(self) -> dict[str, Any]:
         job, tool = self._job, self._tool
+        if tool.errand and not job.errand:
+            raise _Refused("the tool is being changed, and is no longer for the model")
         try:
             arguments = tool.parse(bytes(job.record.input))
         except InvalidInput as error:
@@ -197,10 +191,8 @@ class Execution:
     def _time_out(self) -> None:
         outcome: Outcome = "timeout" if self._job.traits.read_only else "unknown"
         if self._interrupt(outcome):
-            job, why = self._job, f"it timed out after {self._tool.timeout:g} s"
-            self._report = asyncio.create_task(
-                job.release(why) if job.insistent else job.settle(*_ending(outcome, why))
-            )
+            why = f"it timed out after {self._tool.timeout:g} s"
+            self._report = asyncio.create_task(self._job.settle(*_ending(outcome, why)))
 
     def _interrupt(self, outcome: Outcome) -> bool:
         if self._interrupted or not self._running:

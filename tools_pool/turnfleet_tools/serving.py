@@ -17,7 +17,14 @@ class Served:
     def __init__(self, toolset: Toolset, settings: Settings, adopt: Callable[[], None]) -> None:
         self.toolset, self._settings, self._adopt = toolset, settings, adopt
         self.tools: Sequence[Tool] = ()
+        self._listed: Sequence[Tool] = ()
         self._changed = asyncio.Event()
+
+    def list_only(self, tools: Sequence[Tool]) -> None:
+        """Those that the model may be offered. A call to another would reach whichever tool has its name."""
+        if (listed := tuple(tools)) != self._listed:
+            self._listed = listed
+            self._changed.set()
 
     async def serve(self) -> None:
         while True:
@@ -38,7 +45,7 @@ class Served:
                     await self._changed.wait()
             changed = self._changed.is_set()
             self._changed.clear()
-            await lists.publish(self.toolset.name, encode_list(self.tools), replace=changed)
+            await lists.publish(self.toolset.name, encode_list(self._listed), replace=changed)
 
     def _offer(self, tools: Sequence[Tool]) -> None:
         self.tools = tuple(tools)

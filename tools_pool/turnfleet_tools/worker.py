@@ -69,16 +69,22 @@ class ToolWorker(Role[Job]):
 
     def _adopt(self) -> None:
         """Work out what this worker has now. Of two tools with one name, the app's own or the earlier stays."""
-        self._tools = {}
-        for tool in (*self._own, *(tool for each in self._served for tool in each.tools)):
-            if self._tools.setdefault(tool.name, tool) is not tool:
+        self._tools, pools = {}, {}
+        own = [(tool, tool.pool) for tool in self._own]
+        for tool, pool in own + [(tool, each.toolset.pool) for each in self._served for tool in each.tools]:
+            if self._tools.setdefault(tool.name, tool) is tool:
+                pools[tool] = pool
+            else:
                 log.warning("a tool is left out, as its name is taken", extra={"tool": tool.name})
-        tools = self._tools.values()
-        self._names = {pool: f" {' '.join(tool.name for tool in tools if tool.pool == pool)} " for pool in self._pools}
+        for each in self._served:
+            each.list_only([tool for tool in each.tools if tool in pools and not tool.errand])
+        self._names = {
+            pool: f" {' '.join(tool.name for tool in pools if pools[tool] == pool)} " for pool in self._pools
+        }
         self.offers = [
             *(offer("pool", pool) for pool in self._pools),
-            *(offer("pool", tool.pool, tool.name) for tool in tools),
-            *(offer("errand", tool.pool, tool.name) for tool in tools if tool.errand),
+            *(offer("pool", pool, tool.name) for tool, pool in pools.items()),
+            *(offer("errand", pool, tool.name) for tool, pool in pools.items() if tool.errand),
         ]
 
     def lease(self, source: Source, token: str, claimed: list[Any], now: int) -> Job:

@@ -11,6 +11,7 @@ from turnfleet_broker.runtime.toolsets import ToolLists
 from turnfleet_tools.definition import Tool
 from turnfleet_tools.toolset import Toolset, decode_list
 from turnfleet_worker.agent import Agent
+from turnfleet_worker.prompt.commands import Command, Template
 
 log = logging.getLogger("turnfleet")
 
@@ -31,8 +32,9 @@ async def follow(
             if name in toolsets and seen.get(name) != digest:
                 seen[name] = digest
                 try:
-                    known[name] = decode_list(await lists.get(name), toolsets[name].pool)
-                    adopt([resolved(agent, known) for agent in agents])
+                    tools = decode_list(await lists.get(name), toolsets[name].pool)
+                    adopt([resolved(agent, {**known, name: tools}) for agent in agents])
+                    known[name] = tools
                 except (ConfigError, ValueError):
                     log.exception("a toolset's list cannot be used", extra={"toolset": name})
         with contextlib.suppress(TimeoutError):
@@ -47,4 +49,12 @@ def resolved(agent: Agent, known: Mapping[str, Sequence[Tool]]) -> Agent:
         if tool.name not in taken:
             taken.add(tool.name)
             tools.append(tool)
-    return replace(agent, tools=tools, subagents=[resolved(each, known) for each in agent.subagents])
+    commands = [_within(each, taken) if isinstance(each, Command) else each for each in agent.commands]
+    return replace(agent, tools=tools, commands=commands, subagents=[resolved(each, known) for each in agent.subagents])
+
+
+def _within(command: Command, names: set[str]) -> Command:
+    """A tool that a command names may be missing only because its server is down."""
+    if not (isinstance(command.run, Template) and (wanted := command.run.expand.tools)):
+        return command
+    return replace(command, run=Template(replace(command.run.expand, tools=[each for each in wanted if each in names])))

@@ -13,6 +13,8 @@ from turnfleet_broker.events import ToolResultEvent
 from turnfleet_broker.keys import split_key
 from turnfleet_broker.records import encode
 
+_TURN = "errand"
+
 
 async def run_errand(
     connections: Connections,
@@ -32,7 +34,8 @@ async def run_errand(
         case b"memory_full":
             raise Overloaded(MEMORY_FULL)
     try:
-        async with asyncio.timeout(timeout), contextlib.aclosing(connections.follow(own_key, "", Cursor())) as events:
+        events = connections.follow(own_key, _TURN, Cursor())
+        async with asyncio.timeout(timeout), contextlib.aclosing(events):
             async for event in events:
                 if isinstance(event, ToolResultEvent):
                     break

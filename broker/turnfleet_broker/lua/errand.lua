@@ -10,7 +10,7 @@ if not c then
   redis.call('ZADD', P .. 'conversations', NOW, c.key)
 end
 local context = ARGV[6] ~= '' and ARGV[6] or redis.call('HGET', c.state, 'context') or '{}'
-run_errand(ARGV[2], ARGV[3], ARGV[4], ARGV[5], context, 60000)
+run_errand(ARGV[2], {pool = ARGV[3], name = ARGV[4], input = ARGV[5]}, context)
 redis.call('ZADD', P .. 'expiry', NOW + 3600000, ARGV[2])  -- in case its caller goes away, and no worker comes
 redis.call('SADD', P .. 'children:' .. c.key, ARGV[2])
 return 'accepted'

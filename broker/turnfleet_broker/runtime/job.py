@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-import secrets
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -27,7 +27,7 @@ class _OpenCall(Struct):
     started: str = ""
     state: str = ""
     schema: str = ""
-    errand: int | None = None
+    errand: bool = False
     guarded: bool = False
 
 
@@ -42,8 +42,8 @@ class Job(Lease):
         details = _decode_call(call)
         self.call, self.pool, self.traits = details.id, details.pool, details.traits
         self.idempotency_key = details.key or details.id
-        self.insistent = details.errand == 0
-        """An errand that discards what a deleted conversation owned."""
+        self.errand = details.errand
+        """No model has asked for it."""
         self.state = details.state
         self.approved_schema = details.schema
         """If a person has approved the call: what its input meant to them."""
@@ -58,6 +58,7 @@ class Job(Lease):
         self.revoked = False
         """The call has been ended without this worker, and should stop."""
         self.on_revoked: Callable[[], None] | None = None
+        self._questions: dict[str, int] = {}
 
     @property
     def queued_at(self) -> float:
@@ -81,7 +82,7 @@ class Job(Lease):
 
     async def ask(self, message: str, schema: bytes, heartbeat_seconds: float) -> bytes:
         """Wait for the caller's answer, as JSON. Raises `Ended`."""
-        request, shard, woken = f"{self.call}#{secrets.token_hex(6)}", self.source.shard, asyncio.Event()
+        request, shard, woken = self._request_id(message, schema), self.source.shard, asyncio.Event()
         record = encode(InputRequested(self.call, request, self.record.name, message, msgspec.Raw(schema)))
 
         def hear(_: bytes) -> None:
@@ -103,6 +104,12 @@ class Job(Lease):
                         await woken.wait()
         finally:
             shard.unsubscribe(f"watch:{self.key}", hear)
+
+    def _request_id(self, message: str, schema: bytes) -> str:
+        """The same when the call is run again, so that the caller's answers outlive a worker."""
+        digest = hashlib.blake2b(schema + message.encode(), digest_size=8).hexdigest()
+        self._questions[digest] = self._questions.get(digest, 0) + 1
+        return f"{self.call}#{digest}-{self._questions[digest]}"
 
     async def start_is_safe(self) -> bool:
         """Whether a failover would still know that this call has started."""

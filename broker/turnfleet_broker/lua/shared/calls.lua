@@ -8,7 +8,8 @@
 --   started                            the token of the first worker that was allowed to
 --   child                              in place of all those: the sub-agent's conversation that answers it
 --   caller                             in place of those: the caller answers it
---   errand                             it belongs to no turn; the ms for which its result is kept
+--   errand                             it belongs to no turn
+--   discard                            an errand for a deleted conversation: what it takes to run it again
 --   deaths                             workers lost while holding it
 --
 -- Ending a call takes it out of that hash, so the first result wins, and its lease is gone.
@@ -44,13 +45,33 @@ local function queue_call(c, call, stream, started_record)
   store_call(c, call)
 end
 
+local ERRAND_RESULT_MS = 60000
+local DISCARD_TRIES, FIRST_PAUSE_MS, LONGEST_PAUSE_MS = 40, 100, 3600000
+
+-- Says when the errand's conversation is erased. That is also when a failed discard is tried again, so
+-- that it holds no worker's slot meanwhile, and its log does not grow.
+local function end_errand(c, call, outcome, content)
+  local discard, keep_ms = call.discard, call.discard and 0 or ERRAND_RESULT_MS
+  if discard and outcome ~= 'ok' then
+    keep_ms = math.min(FIRST_PAUSE_MS * 2 ^ discard.failures, LONGEST_PAUSE_MS)
+    discard.failures = discard.failures + 1
+    if discard.failures < DISCARD_TRIES and (call.deaths or 0) < POISON_DEATHS then
+      set(c, 'retry', cjson.encode(discard))
+    else
+      redis.call('XADD', P .. 'dead', 'MAXLEN', '~', 10000, '*', 'stream', call.stream, 'entry', call.entry,
+        'reason', discard.name .. ' ' .. discard.input .. ' was given up: ' .. content)
+    end
+  end
+  redis.call('ZADD', P .. 'expiry', NOW + keep_ms, c.key)
+end
+
 local function end_call(c, call, outcome, content, changes)
   append(c, '{"type":"call_ended","call":"' .. call.id .. '","name":"' .. call.name .. '","use_id":'
     .. cjson.encode(call.use_id) .. ',"outcome":"' .. outcome .. '","content":' .. content
     .. (changes and ',"changes":' .. changes or '') .. '}')
   redis.call('HDEL', P .. 'open:' .. c.key, call.id)
   if call.entry ~= '' then remove(call.stream, call.entry) end
-  if call.errand then redis.call('ZADD', P .. 'expiry', NOW + call.errand, c.key) end
+  if call.errand then end_errand(c, call, outcome, content) end
   if outcome ~= 'ok' then set(c, 'alarm', c.number) end
   -- Only the worker that was running it may report what became of it.
   if outcome == 'unknown' and call.token and call.running then set(c, 'late:' .. call.id, call.token) end

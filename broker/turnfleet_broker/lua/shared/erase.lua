@@ -31,8 +31,9 @@ local function discard_assets(c)
   local assets = redis.pcall('HGETALL', P .. 'assets:' .. c.key)
   for i = 1, #assets, 2 do
     local pool, value = string.match(assets[i + 1], '^(%S+) (.*)')
-    local key = c.key .. '/!discard-' .. NOW .. '-' .. clock[2] .. '-' .. i
-    run_errand(key, pool, 'discard_' .. assets[i], '{"value":' .. cjson.encode(value) .. '}', '{}', 0)
+    local id = redis.sha1hex(table.concat({c.key, c.created, clock[2], assets[i], value}, ' '))
+    local input = '{"value":' .. cjson.encode(value) .. '}'
+    run_errand(c.key .. '/!' .. id, {pool = pool, name = 'discard_' .. assets[i], input = input, failures = 0}, '{}')
   end
 end
 
@@ -55,6 +56,7 @@ local function erase(c)
     leave_queue(c)
   end
   discard_assets(c)
+  local retry = redis.call('HGET', c.state, 'retry')
   redis.pcall('SREM', P .. 'children:' .. string.match(c.key, '^[^/]*'), c.key)
   leave_gate(c)
   pcall(close_approvals, c)
@@ -63,4 +65,5 @@ local function erase(c)
   for _, kind in ipairs({'state:', 'log:', 'live:', 'inbox:', 'open:', 'asks:', 'children:', 'assets:'}) do redis.call('UNLINK', P .. kind .. c.key) end
   loaded[c.key] = nil
   publish('watch:' .. c.key, bare_frame(c))
+  if retry then run_errand(c.key, cjson.decode(retry), '{}') end
 end
