@@ -22,7 +22,7 @@ from turnfleet_worker.admission import Admission, LimitsByTenant
 from turnfleet_worker.agent import Agent
 from turnfleet_worker.driver import Driver
 from turnfleet_worker.effects import HANDLERS
-from turnfleet_worker.effects.turn import offer_of
+from turnfleet_worker.effects.placement import offer_of
 from turnfleet_worker.memory import RecentStates
 from turnfleet_worker.model.api import Api
 from turnfleet_worker.model.caller import Caller

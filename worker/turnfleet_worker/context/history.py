@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -24,7 +23,7 @@ from turnfleet_broker.transcript import (
     text_of,
     tool_result,
 )
-from turnfleet_worker.context.items import Answer, Item, shortened
+from turnfleet_worker.context.items import Answer, Item, edited, shortened
 from turnfleet_worker.context.size import estimate
 from turnfleet_worker.loop.slices import on
 
@@ -124,9 +123,8 @@ class History:
     def hand_back(self, record: object, state: State) -> None:
         self.handed_back = ""
         if isinstance(record, records.HandedBack):
-            self.handed_back = "[The conversation is yours again.]" + f"\n[Their note: {record.note}]" * bool(
-                record.note
-            )
+            note = f"\n[Their note: {record.note}]" if record.note else ""
+            self.handed_back = f"[The conversation is yours again.]{note}"
             if not state.turn.id:
                 self.prepare(record, state)
 
@@ -187,32 +185,13 @@ class History:
 
     @on(records.Edited)
     def edit(self, record: records.Edited, state: State) -> None:
-        kept: list[Item] = []
-        spans, changed = sorted(record.spans, key=lambda span: -span.last), False
-
-        def close_spans(before: float) -> None:
-            while spans and spans[-1].last < before:
-                if (span := spans.pop()).text:
-                    kept.append(Item.of_text(span.last, record.stage, span.text))
-                    kept[-1].accepted = True  # ours, and plain text
-
-        for item in self.items:
-            close_spans(item.number)
-            if spans and spans[-1].first <= item.number != record.keep:
-                changed = True
-                continue
-            self.mismatched |= changed and item.thinks
-            if any(answer.number in record.results for answer in item.answers):
-                item.replace_results(record.results, record.stage)
-                changed = True
-            kept.append(item)
-        close_spans(math.inf)
-        self.items = kept
+        self.items, unbinds = edited(self.items, record)
+        self.mismatched |= unbinds
         if record.stage == "clear":
             self.notes.clear()
-        numbers = {item.number for item in kept if item.kind == "round"}
+        numbers = {item.number for item in self.items if item.kind == "round"}
         self.on_server = {use: number for use, number in self.on_server.items() if number in numbers}
-        self.use_ids = {answer.use_id for item in kept for answer in item.answers}
+        self.use_ids = {answer.use_id for item in self.items for answer in item.answers}
         self._recount()
 
     @on(records.ThinkingStripped)

@@ -1,11 +1,12 @@
 """The pieces of a history. A snapshot holds thousands, so they are Structs, which load faster than dataclasses."""
 
+import math
 import zlib
 from collections.abc import Callable
 
 from msgspec import Struct, field
 
-from turnfleet_broker.records import encode
+from turnfleet_broker.records import Edited, encode
 from turnfleet_broker.results import Outcome
 from turnfleet_broker.transcript import THINKING, Block, blocks_of, message, read_block, text_block, tool_result
 from turnfleet_worker.context.size import estimate
@@ -87,6 +88,31 @@ class Item(Struct, array_like=True, gc=False):
             kept, self.thinks = [], False
         self.reply = message("assistant", [raw for raw, _ in kept]) if kept else b""
         self.tokens = estimate(self.reply) + sum(answer.tokens for answer in self.answers)
+
+
+def edited(items: list[Item], edit: Edited) -> tuple[list[Item], bool]:
+    """The items that remain, and whether any thinking among them now follows something that has changed."""
+    kept: list[Item] = []
+    spans, changed, unbinds = sorted(edit.spans, key=lambda span: -span.last), False, False
+
+    def close_spans(before: float) -> None:
+        while spans and spans[-1].last < before:
+            if (span := spans.pop()).text:
+                kept.append(Item.of_text(span.last, edit.stage, span.text))
+                kept[-1].accepted = True  # ours, and plain text
+
+    for item in items:
+        close_spans(item.number)
+        if spans and spans[-1].first <= item.number != edit.keep:
+            changed = True
+            continue
+        unbinds |= changed and item.thinks
+        if any(answer.number in edit.results for answer in item.answers):
+            item.replace_results(edit.results, edit.stage)
+            changed = True
+        kept.append(item)
+    close_spans(math.inf)
+    return kept, unbinds
 
 
 def shortened(call_input: bytes) -> str:
