@@ -76,6 +76,8 @@ class ToolRequestedEvent(_Event, frozen=True, tag="tool_requested"):
     name: str
     tool_use_id: str
     input: dict[str, Any]
+    idempotency_key: str
+    """The same when the model repeats a call whose outcome is unknown."""
 
 
 class InputRequestedEvent(_Event, frozen=True, tag="input_requested"):

@@ -266,6 +266,8 @@ class CallStarted(_Record, frozen=True, tag="call_started"):
     use_id: str
     input: Raw
     by_caller: bool = False
+    key: str = ""
+    """For the caller: the idempotency key, unless it is the call's own id."""
 
 
 class InputRequested(_Record, frozen=True, tag="input_requested"):

@@ -70,6 +70,17 @@ async def test_an_unanswered_write_is_unknown_and_a_late_answer_is_recorded(flee
     assert running.api.rejected == []
 
 
+async def test_the_repeat_of_an_unanswered_write_reaches_the_caller_with_the_same_key(fleet):
+    other = Reply(Call("open_door", {"door": 2}))
+    running = await fleet(app(open_door(timeout=0.05)), [OPEN, OPEN, other, "done"])
+    turn = await running.client.send("a", "hi")
+
+    original, repeat, another = [event async for event in turn.events() if event.type == "tool_requested"]
+
+    assert original.call_id != repeat.call_id
+    assert original.idempotency_key == repeat.idempotency_key != another.idempotency_key
+
+
 async def test_a_cancel_ends_the_wait_and_a_read_can_then_no_longer_be_answered(fleet):
     running = await fleet(app(open_door(read_only=True)), [OPEN])
     turn = await running.client.send("a", "hi", conversation="c")
@@ -156,7 +167,6 @@ async def test_a_read_that_is_put_to_the_caller_in_mid_stream_leaves_the_stream_
     assert len(running.api.requests) == 2
 
 
-@pytest.mark.xfail(run=False, reason="a turn that winds up does not watch the caller's timeout")
 async def test_a_cancel_waits_for_an_uninterruptible_call_only_until_its_timeout(fleet):
     running = await fleet(app(open_door(interruptible=False, timeout=0.2)), [OPEN])
     turn = await running.client.send("a", "hi")

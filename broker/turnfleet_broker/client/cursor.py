@@ -105,8 +105,10 @@ class Cursor(Struct):
         match record:
             case records.CallStarted():
                 arguments: Any = _decode(record.input)
-                kind = events.ToolRequestedEvent if record.by_caller else events.ToolStartedEvent
-                return kind(str(self), self.turn, record.call, record.name, record.use_id, arguments)
+                call = str(self), self.turn, record.call, record.name, record.use_id, arguments
+                if record.by_caller:
+                    return events.ToolRequestedEvent(*call, record.key or record.call)
+                return events.ToolStartedEvent(*call)
             case records.InputRequested():
                 schema: Any = _decode(record.schema)
                 return events.InputRequestedEvent(

@@ -11,7 +11,7 @@ return take(function(id, fields)
     call.token, call.owner = token, consumer
     if known then
       call.running, call.started = true, call.started or token
-      append(c, fields.record)
+      if not call.errand then append(c, fields.record) end  -- an errand's input may be a file, and nobody reads it
     end
     store_call(c, call)
     save_and_tell(c, false)

@@ -50,7 +50,7 @@ async def dispatch(driver: Driver, action: Dispatch, batch: Batch) -> None:
         return
     batch.log(dispatched)
     if dispatched.pool == CALLER_POOL:
-        batch.log(replace(started, by_caller=True))
+        batch.log(replace(started, by_caller=True, key=dispatched.key))
         batch.await_caller(started, dispatched.traits, driver.claim.turn)
         return
     batch.log(started)

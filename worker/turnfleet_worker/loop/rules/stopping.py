@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from turnfleet_broker import records
 from turnfleet_broker.transcript import INTERRUPTED
 from turnfleet_worker.loop.actions import Action, Interrupt, Log
-from turnfleet_worker.loop.rules.calls import refuse_waiting
+from turnfleet_worker.loop.rules.calls import refuse_waiting, watch_queue
 from turnfleet_worker.loop.slices import PerTurn, on
 from turnfleet_worker.loop.turn import end
 
@@ -44,7 +44,7 @@ def wind_up(state: State, agent: Agent) -> list[Action] | None:
     if state.step.open or state.summaries.being_made:
         return [Interrupt(reason=order.reason)]
     if state.calls.open:  # the broker has ended the dispatched ones, except those that must finish
-        return refuse_waiting(state, order.reason)
+        return [*refuse_waiting(state, order.reason), *watch_queue(state, agent)]
     withdrawn = order.status == "cancelled" and state.turn.asks_model and not order.superseded
     notes = [_INTERRUPTED] * (state.step.stop_reason == INTERRUPTED) + [_CANCELLED] * withdrawn
     logged = [Log(records.Note(note), reason=order.reason) for note in notes]
