@@ -89,6 +89,19 @@ async def test_a_cancel_whose_reply_is_lost_still_reports_what_it_did(proxy, rea
     await order.listening
 
 
+async def test_a_cancel_that_is_sent_again_after_another_spares_a_newer_turn(real_redis, namespace):
+    async with Client(real_redis.url, namespace=namespace) as client:
+
+        def cancel(request):
+            return client._connections.run("cancel", client._key("c"), "", "why", request, 0)
+
+        await client.send("a", "old", conversation="c")
+        assert [await cancel("first"), await cancel("second")] == [1, 0]
+        newer = await client.send("a", "new", conversation="c")
+        assert [await cancel("first"), await cancel("second")] == [1, 0]
+        assert await newer.status() == "queued"
+
+
 async def test_a_delete_whose_reply_is_lost_still_reports_what_it_did(proxy, real_redis, open_shop, shop, namespace):
     running = await open_shop(proxy.url)
     shop.may_reply.clear()

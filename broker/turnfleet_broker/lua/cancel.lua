@@ -5,8 +5,8 @@
 local c, only, reason = load_conversation(ARGV[1]), ARGV[2], ARGV[3]
 if not c then return -1 end
 -- A repeat must not hit a turn that was sent in between.
-local before = redis.call('HMGET', c.state, 'cancel', 'cancelled')
-if before[1] == ARGV[4] then return tonumber(before[2]) end
+local before = redis.call('HMGET', c.state, 'cancel:' .. ARGV[4], 'cancel')
+if before[1] or before[2] == ARGV[4] then return tonumber(before[1]) or 0 end
 
 local cancelled, inbox = 0, P .. 'inbox:' .. c.key
 local joined = string.find(redis.call('HGET', c.state, 'joined') or '', ' ' .. only .. ' ', 1, true)
@@ -22,7 +22,7 @@ for _, envelope in ipairs(redis.call('LRANGE', inbox, 0, -1)) do
     cancelled = cancelled + 1
   end
 end
-set(c, 'cancel', ARGV[4])
-set(c, 'cancelled', cancelled)
+-- There are no more of the first kind than turns. Of those that found nothing, only the last is remembered.
+if cancelled > 0 then set(c, 'cancel:' .. ARGV[4], cancelled) else set(c, 'cancel', ARGV[4]) end
 save_and_tell(c, cancelled > 0)
 return cancelled
