@@ -2,6 +2,8 @@
 
 import json
 import os
+import signal
+import subprocess
 import sys
 
 OBJECT = {"type": "object"}
@@ -17,6 +19,9 @@ TOOLS = {
         "crash": {},
         "crash_reading": {"annotations": {"readOnlyHint": True}},
         "grow": {},
+        "spawn": {},
+        "flood": {},
+        "garble": {},
         "a.b": {},
         "a/b": {},
         "long" * 40: {},
@@ -54,6 +59,14 @@ def call(id, name, arguments, _meta):
             send(id=f"for {id}", method="elicitation/create", params=form)
         case "crash" | "crash_reading":
             sys.exit(1)
+        case "spawn":
+            helper = subprocess.Popen(["sleep", "60"])
+            say(id, [os.getpid(), helper.pid])
+        case "flood":
+            print("x" * arguments["bytes"], end="", flush=True)
+        case "garble":
+            print("Listening.")
+            send(id=id, result={"content": [{"type": "text", "text": "cut \ud83d"}]})
         case "grow":
             TOOLS["new"] = {"name": "new", "inputSchema": OBJECT}
             send(method="notifications/tools/list_changed")
@@ -79,3 +92,7 @@ for line in sys.stdin:
             send(id=id, error={"code": -32601, "message": "Method not found"})
         case {"result": answer, "id": id}:
             say(int(id.removeprefix("for ")), answer)
+
+if "stubborn" in sys.argv:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.pause()

@@ -3,6 +3,8 @@ import json
 import sys
 from pathlib import Path
 
+import psutil
+
 from tests.support.fleet import ask, first, until
 from turnfleet import ToolContext
 from turnfleet.testing import Call, Reply
@@ -62,6 +64,13 @@ async def cancel(*tasks):
     for task in tasks:
         task.cancel()
     await asyncio.wait(tasks)
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def calling(name, **input):

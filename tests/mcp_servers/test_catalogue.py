@@ -1,9 +1,11 @@
 import re
 
 import pytest
+from mcp import types
 
 from tests.mcp_servers.support import plain
 from tests.support.fleet import until
+from turnfleet_tools.mcp.catalogue import tools_of
 
 
 def having(served, trait):
@@ -14,7 +16,7 @@ async def test_every_page_is_listed_under_names_that_the_api_accepts(serve):
     served = await serve(plain())
     respelled = [name for name in served.tools if name.startswith(("a_b", "long"))]
 
-    assert len(served.tools) == 13
+    assert len(served.tools) == 16
     assert all(re.fullmatch(r"s__[\w-]{1,125}", tool.name) for tool in served.tools.values())
     assert [await served.json(name) for name in respelled] == ["a.b", "a/b", "long" * 40]
 
@@ -60,3 +62,22 @@ async def test_a_changed_list_is_offered(serve):
     await until(lambda: "new" in served.tools)
 
     assert await served.json("new") == "new"
+
+
+def test_a_pattern_is_shown_to_the_model_and_left_to_the_server():
+    schema = {
+        "type": "object",
+        "properties": {
+            "pattern": {"type": "string", "description": "A word.", "pattern": r"^\p{L}+$"},  # JavaScript's dialect
+            "default": {"items": {"anyOf": [{"pattern": "^(a+)+$"}]}},  # could keep the event loop busy for hours
+            "id": {"oneOf": [{"pattern": "^a"}, {"pattern": "^b"}]},
+            "filter": {"const": {"pattern": "*"}},
+        },
+    }
+    [tool] = tools_of(plain(), [types.Tool(name="find", input_schema=schema)], run=print)
+
+    assert (
+        tool.parse(b'{"pattern": "word", "id": "a", "default": ["b"], "filter": {"pattern": "*"}}')["pattern"] == "word"
+    )
+    shown = tool.definition["input_schema"]["properties"]["pattern"]
+    assert shown == {"type": "string", "description": r"A word. Must match ^\p{L}+$"}

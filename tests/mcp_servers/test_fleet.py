@@ -2,8 +2,10 @@
 
 import json
 
-from tests.mcp_servers.support import answered, calling, offered, plain
-from tests.support.fleet import all_events, app, first, outcomes
+import pytest
+
+from tests.mcp_servers.support import answered, calling, is_running, offered, plain
+from tests.support.fleet import all_events, app, ask, first, outcomes, until
 from turnfleet.testing import Call, Reply
 from turnfleet_tools.mcp import McpServer
 
@@ -42,3 +44,16 @@ async def test_cancelling_a_turn_withdraws_its_question(fleet):
     await running.client.cancel("c")
 
     assert (await turn.result()).status == "cancelled"
+
+
+@pytest.mark.parametrize("manner", ["obliging", "stubborn"])
+async def test_a_drained_worker_leaves_neither_its_server_nor_what_that_started(fleet, manner, monkeypatch):
+    monkeypatch.setattr("turnfleet_tools.mcp.stdio._GRACE_SECONDS", 0.1)
+    running = await fleet(app(plain(args=[manner])), calling("s__spawn"))
+    await offered(running, "s__spawn")
+    server, helper = json.loads((await ask(running, "go")).text)
+
+    await running.drain(running.tool_workers[0])
+
+    assert not is_running(server)
+    await until(lambda: not is_running(helper))

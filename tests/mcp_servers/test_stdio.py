@@ -3,7 +3,7 @@ import sys
 import psutil
 import pytest
 
-from tests.mcp_servers.support import Caller, cancel, plain
+from tests.mcp_servers.support import Caller, cancel, is_running, plain
 from tests.support.fleet import until
 from turnfleet import ConfigError, ToolError
 from turnfleet_tools.context import OutcomeUnknown
@@ -57,6 +57,30 @@ async def test_the_process_ends_with_the_worker(serve):
 
     assert served.task.cancelled()
     assert not psutil.pid_exists(pid)
+
+
+async def test_what_a_crashed_server_had_started_ends_with_it(serve):
+    served = await serve(plain())
+    _, helper = await served.json("spawn")
+
+    with pytest.raises(OutcomeUnknown):
+        await served.call("crash")
+
+    await until(lambda: not is_running(helper))
+
+
+async def test_a_line_that_never_ends_costs_only_the_connection(serve, monkeypatch):
+    monkeypatch.setattr("turnfleet_tools.mcp.stdio._MAX_LINE_BYTES", 10_000)
+    served = await serve(plain())
+
+    with pytest.raises(OutcomeUnknown, match="was lost"):
+        await served.call("flood", bytes=20_000)
+
+    assert await served.json("put") == "put"
+
+
+async def test_stray_output_and_half_a_character_do_not_leave_a_call_waiting(serve):
+    assert (await (await serve(plain())).call("garble")).startswith("cut ")
 
 
 async def test_progress_reaches_its_own_call_and_cancelling_reaches_the_server(serve):

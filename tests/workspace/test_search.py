@@ -53,3 +53,10 @@ async def test_an_ignore_file_that_never_ends_costs_only_the_timeout(desk, monke
     monkeypatch.setattr(search_tools, "SEARCH_SECONDS", 0.2)
     os.mkfifo(desk.folder / ".ignore")
     assert "was stopped" in await desk.fails("grep", pattern="x")
+
+
+async def test_the_bytes_of_utf_8_are_not_taken_for_legacy_letters(desk):
+    (desk.folder / "modern").write_bytes("café\n".encode() * 5000)  # é ends with the byte of ©
+    (desk.folder / "legacy").write_bytes("© 1998\n".encode("windows-1252"))
+    assert await desk.ok("grep", pattern="©") == "legacy:1:© 1998"
+    assert await desk.ok("grep", pattern="©", output="counts") == "legacy:1"

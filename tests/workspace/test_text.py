@@ -1,4 +1,5 @@
 import codecs
+import tracemalloc
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,6 +19,11 @@ def test_a_replacement_does_to_the_file_what_it_does_to_the_text_shown(raw, old,
     assert Text(raw).replaced(old, new).plain == Text(raw).plain.replace(old, new)
 
 
+@given(st.text("ab\r\n"), st.text("a\r", min_size=1))
+def test_a_replacement_leaves_every_line_ending_alone(raw, old):
+    assert Text(raw).replaced(old, old).raw == raw
+
+
 def test_mixed_line_endings_stay_where_they_are():
     assert Text("a\nb\r\nc\r\nd\ne\r\n").replaced("b\nc", "x\ny\nz").raw == "a\nx\r\ny\r\nz\r\nd\ne\r\n"
 
@@ -29,3 +35,15 @@ def test_an_excerpt_says_where_to_go_on():
     assert excerpt("", 1, 1) == "[The file is empty.]"
     assert excerpt("x" * 4010, 1, 1).endswith("x [10 more characters]")
     assert len(excerpt(("語" * 99 + "\n") * 2000, 1, 2000).encode()) < MAX_RESULT_BYTES + 100
+
+
+def test_an_edit_needs_no_memory_for_each_line():
+    text = Text("a\n" + "b\r\n" * 100_000)
+    tracemalloc.start()
+    try:
+        changed = text.replaced("a", "c")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert changed.raw == "c" + text.raw[1:]
+    assert peak < 5 * len(text.raw)

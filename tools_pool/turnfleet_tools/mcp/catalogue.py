@@ -25,6 +25,9 @@ _LONGEST_NAME = 128
 _LONGEST_DESCRIPTION = 4000
 _PARAMETER_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
+_SCHEMAS_BY_NAME = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+_DATA = ("const", "default", "enum", "examples")
+_CONDITIONS = ("oneOf", "not", "if")  # without its pattern, one of these could refuse what is valid
 
 
 def tools_of(server: McpServer, listed: Sequence[types.Tool], run: Run) -> list[Tool]:
@@ -49,7 +52,7 @@ def _tool(server: McpServer, remote: types.Tool, run: Run) -> Tool:
     return declared_tool(
         acceptable(f"{server.name}__{remote.name}", _LONGEST_NAME),
         (remote.description or remote.title or remote.name)[:_LONGEST_DESCRIPTION] + remark,
-        schema,
+        _patterns_as_words(schema),
         functools.partial(run, remote.name),
         read_only=read_only,
         idempotent=read_only or bool(hints and hints.idempotent_hint),
@@ -70,6 +73,23 @@ def _acceptable_schema(schema: dict[str, Any]) -> tuple[dict[str, Any], str]:
         kept.pop("unevaluatedProperties", None)  # it would now refuse what the moved part declares
         return kept, f"\n\nThe input must also match this JSON schema: {json.dumps(moved)}"
     return kept, ""
+
+
+def _patterns_as_words(schema: Any) -> Any:
+    """Python's `re` does not know all of a server's dialect, and one bad pattern could hold the event loop."""
+    if isinstance(schema, list):
+        return [*map(_patterns_as_words, schema)]
+    if not isinstance(schema, dict):
+        return schema
+    kept: dict[str, Any] = {}
+    for key, value in schema.items():
+        if key in _SCHEMAS_BY_NAME and isinstance(value, dict):
+            kept[key] = {name: _patterns_as_words(each) for name, each in value.items()}
+        else:
+            kept[key] = value if key in _DATA + _CONDITIONS else _patterns_as_words(value)
+    if isinstance(kept.get("pattern"), str):
+        kept["description"] = f"{kept.get('description', '')} Must match {kept.pop('pattern')}".lstrip()
+    return kept
 
 
 def _needs_approval(server: McpServer, name: str, read_only: bool) -> bool:

@@ -19,7 +19,8 @@ from turnfleet_tools.mcp.address import Command, Endpoint
 from turnfleet_tools.mcp.call import CURRENT, Call
 from turnfleet_tools.mcp.failures import Undelivered, verdict
 from turnfleet_tools.mcp.server import McpServer
-from turnfleet_tools.mcp.transports import over_http, over_stdio
+from turnfleet_tools.mcp.stdio import over_stdio
+from turnfleet_tools.mcp.streamable_http import over_http
 
 log = logging.getLogger("turnfleet")
 

@@ -7,12 +7,14 @@ import sys
 import pypdf
 
 _MEMORY_BYTES = 2**30
+_CPU_SECONDS = 60  # for when the worker is killed, and its timeout with it
 _MAX_CHARACTERS = 4_000_000
 
 
 def _main() -> None:
     logging.disable()
     resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
+    resource.setrlimit(resource.RLIMIT_CPU, (_CPU_SECONDS, _CPU_SECONDS))
     room = _MAX_CHARACTERS
     for number, page in enumerate(pypdf.PdfReader(sys.stdin.buffer).pages, 1):
         text = f"[Page {number}]\n{page.extract_text().strip() or '[No text. It may be a scan.]'}\n"

@@ -23,6 +23,8 @@ SEARCH_SECONDS = 60
 
 _COMMON = ("--no-config", "--hidden", "--no-require-git", "--no-messages")
 _LINES = ("--line-number", "--no-context-separator", "--max-columns=500", "--max-columns-preview")
+# A byte that continues no sequence, or one that begins a sequence which ends too soon.
+_NOT_UTF8 = r"(?-u)(^|[\x00-\x7F])[\x80-\xBF]|([\xC0-\xFF]|[\xE0-\xFF][\x80-\xBF])([^\x80-\xBF]|$)"
 _MORE = "[There is more. Narrow the search to see it.]"
 
 
@@ -68,19 +70,37 @@ class SearchTools:
         options = ["--crlf", "--with-filename", *forms[output], *["--ignore-case"] * ignore_case, "--regexp", pattern]
         found, more = await self._ripgrep(ctx, options, path, glob)
         if not (pattern.isascii() or more):  # such a pattern has other bytes in the files that are not UTF-8
-            legacy, more = await self._ripgrep(ctx, [*options, f"--encoding={LEGACY_ENCODING}"], path, glob)
+            legacy, more = await self._in_legacy_files(ctx, options, path, glob)
             known = set(map(_place, found))
             found += [line for line in legacy if _place(line) not in known]
         return _listing(found, more) or "No matches."
 
+    async def _in_legacy_files(
+        self, ctx: ToolContext, options: list[str], path: str, glob: str | None
+    ) -> tuple[list[bytes], bool]:
+        """In those alone: in UTF-8, the bytes of one letter would be taken for others."""
+        listed, more_files = await self._ripgrep(ctx, ["--files-with-matches", "--regexp", _NOT_UTF8], path, glob)
+        # The rest of a name with a newline in it must not become an option.
+        files = [name.decode(errors="surrogateescape") for name in listed if name.startswith(b"./")]
+        if not files:
+            return [], False
+        found, more = await self._run(
+            ctx, await self._folders.of(ctx), [*options, f"--encoding={LEGACY_ENCODING}", *files]
+        )
+        return found, more or more_files
+
     async def _ripgrep(
         self, ctx: ToolContext, options: list[str], path: str, glob: str | None
     ) -> tuple[list[bytes], bool]:
-        """The lines that it printed, and whether it had more."""
-        workspace, launcher = await self._folders.of(ctx), self._launcher(ctx)
+        workspace = await self._folders.of(ctx)
         path = await asyncio.to_thread(_searchable, workspace, path)
         target = path if path == "." else f"./{path}"  # a file may be named -
-        argv = [launcher.ripgrep, *_COMMON, *options, *_filter(glob, path), "--glob=!.git", target]
+        return await self._run(ctx, workspace, [*options, *_filter(glob, path), "--glob=!.git", target])
+
+    async def _run(self, ctx: ToolContext, workspace: Path, arguments: list[str]) -> tuple[list[bytes], bool]:
+        """The lines that ripgrep printed, and whether it had more."""
+        launcher = self._launcher(ctx)
+        argv = [launcher.ripgrep, *_COMMON, *arguments]
         printed, errors = bytearray(), Output()
 
         def collect(chunk: bytes) -> None:

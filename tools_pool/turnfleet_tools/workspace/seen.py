@@ -8,7 +8,7 @@ from turnfleet_tools.context import ToolContext, ToolError
 
 MAX_FILES = 500
 
-_PREFIX = "seen:"
+_PREFIX = "_seen:"
 
 
 def digest(data: bytes) -> str:

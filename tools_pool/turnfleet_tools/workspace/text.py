@@ -1,7 +1,6 @@
 """Shows a text file with plain newlines and no byte order mark, and puts changes back in the file's own form."""
 
 import codecs
-import re
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -71,14 +70,22 @@ class Text:
 
     def replaced(self, old: str, new: str) -> Self:
         """With `new` for each `old` in `plain`. All other lines keep their endings, even in a file that mixes them."""
-        newline = self.newline
-        endings = (found[0] for found in re.finditer("\r?\n", self.raw))
-        pieces = []
+        pieces, start = [], 0
         for kept in self.plain.split(old):
-            pieces.append(re.sub("\n", lambda _: next(endings, newline), kept))
-            for _ in range(old.count("\n")):
-                next(endings, None)
-        return replace(self, raw=new.replace("\n", newline).join(pieces))
+            end = _after(self.raw, start, len(kept))
+            pieces.append(self.raw[start:end])
+            start = _after(self.raw, end, len(old))
+        return replace(self, raw=new.replace("\n", self.newline).join(pieces))
+
+
+def _after(raw: str, position: int, characters: int) -> int:
+    """The position so many characters further on, if CRLF counts as one."""
+    while characters:
+        end = position + characters
+        end += raw.startswith("\r\n", end - 1)
+        characters -= end - position - raw.count("\r\n", position, end)
+        position = end
+    return position
 
 
 def plain_newlines(text: str) -> str:

@@ -16,6 +16,7 @@ from turnfleet_tools.workspace import shell
 from turnfleet_tools.workspace.bash_tool import MAX_SECONDS, BashTool
 from turnfleet_tools.workspace.file_tools import FileTools
 from turnfleet_tools.workspace.folders import ASSET, Folders, Setup
+from turnfleet_tools.workspace.forks import telling_forks
 from turnfleet_tools.workspace.options import Sandbox
 from turnfleet_tools.workspace.sandbox import Launcher
 from turnfleet_tools.workspace.search_tools import SearchTools
@@ -70,13 +71,13 @@ def workspace_tools(
     files, search, commands = FileTools(folders), SearchTools(folders, launcher), BashTool(folders, launcher, options)
     make = partial(Tool, pool=pool, resources=[workspace_sandbox], timeout=_SECONDS)
     return [
-        make(files.read, read_only=True),
-        make(search.glob, read_only=True),
-        make(search.grep, read_only=True),
-        make(files.edit),
-        make(files.write),
+        make(telling_forks(files.read), read_only=True),
+        make(telling_forks(search.glob), read_only=True),
+        make(telling_forks(search.grep), read_only=True),
+        make(telling_forks(files.edit)),
+        make(telling_forks(files.write)),
         make(
-            commands.bash,
+            telling_forks(commands.bash),
             description=commands.description,
             read_only=commands.is_read_only,
             abort_siblings=_ABORTS[abort_siblings],
