@@ -60,19 +60,21 @@ end
 local me = {total = report.total, unanswered = report.unanswered, expires = NOW + ARGV[3]}
 if report.need then
   me.need, me.background = report.need, report.background
-  me.since = before.need and before.background == me.background and before.since or NOW
+  local last = 0
+  for _, other in pairs(others) do last = math.max(last, other.place or 0) end
+  me.place = before.need and before.background == me.background and before.place or last + 1
 end
 
-local function is_ahead(other, other_name)
+local function is_ahead(other)
   if not (other.need and me.need) then return other.need ~= nil end
   if other.background ~= me.background then return me.background end
-  return other.since < me.since or other.since == me.since and other_name < name
+  return other.place < me.place
 end
 
 local members, held, awaited = 1, {0, 0, 0}, {0, 0, 0}
-for other_name, other in pairs(others) do
+for _, other in pairs(others) do
   members = members + 1
-  local need = is_ahead(other, other_name) and other.need or NOTHING
+  local need = is_ahead(other) and other.need or NOTHING
   for kind = 1, 3 do
     held[kind] = held[kind] + math.max(0, other.grant[kind])
     awaited[kind] = awaited[kind] + need[kind]
