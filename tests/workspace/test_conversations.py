@@ -29,7 +29,6 @@ async def test_a_folder_that_a_sub_agent_made_is_its_parents(team):
     await until(lambda: team.folders == [])
 
 
-@pytest.mark.xfail(strict=True, reason="a sub-agent inherits all of ctx.state")
 async def test_a_sub_agent_has_not_seen_what_its_parent_has_read(team):
     await team.batch(("bash", {"command": "echo one > f"}), ("read", {"path": "f"}))
 

@@ -15,6 +15,7 @@ from turnfleet_worker.loop.rules.children import withheld_tools
 def first_turn(driver: Driver, budget_usd: float | None, agent: str, prompt: str) -> TurnStarted:
     state, tools = driver.state, driver.agent.subagents_by_name[agent].tool_names
     withheld = withheld_tools(state, driver.agent)
+    inherited = {key: value for key, value in state.shared.values.items() if not key.startswith("_")}
     return TurnStarted(
         secrets.token_hex(12),
         agent,
@@ -22,7 +23,7 @@ def first_turn(driver: Driver, budget_usd: float | None, agent: str, prompt: str
         "background" if state.turn.background else "interactive",
         tools=tuple(sorted(tools - withheld)) if tools & withheld else None,
         mode=state.permits.mode,
-        lineage=Lineage(state.turn.path, budget_usd, state.shared.values, state.unknown.keys, tuple(sorted(withheld))),
+        lineage=Lineage(state.turn.path, budget_usd, inherited, state.unknown.keys, tuple(sorted(withheld))),
     )
 
 
