@@ -12,11 +12,11 @@ from turnfleet import Agent, App, ToolContext, ToolError, tool
 MODEL = "claude-sonnet-5-6"
 
 
-async def perform(ctx, op, seconds):
+async def perform(ctx, op, seconds, **more):
     """The effect lies in the middle, so a worker may be lost on either side of it."""
-    ledger.write("began", op, ctx)
+    ledger.write("began", op, ctx, seconds=seconds, **more)
     await asyncio.sleep(seconds / 2)
-    ledger.write("applied", op, ctx)
+    ledger.write("applied", op, ctx, seconds=seconds, **more)
     ctx.progress("halfway")
     await asyncio.sleep(seconds / 2)
     return f"done {op}"
@@ -58,6 +58,12 @@ async def upsert(ctx: ToolContext, op: str, seconds: float) -> str:
     return await perform(ctx, op, seconds)
 
 
+@tool(approval=True)
+async def pay(ctx: ToolContext, op: str, seconds: float, cents: int) -> str:
+    """Do what a person must have seen first."""
+    return await perform(ctx, op, seconds, cents=cents)
+
+
 @tool(interruptible=False)
 def commit(ctx: ToolContext, op: str, seconds: float) -> str:
     """Do, in a thread, what must not be left half done."""
@@ -77,10 +83,16 @@ async def kill_coordinator(ctx: ToolContext, op: str, seconds: float) -> str:
     return await perform(ctx, op, seconds)
 
 
-OLD_TOOLS = [read, veto, write, upsert, commit, kill_tool_worker, kill_coordinator]
+OLD_TOOLS = [read, veto, write, upsert, pay, commit, kill_tool_worker, kill_coordinator]
 
-app = App([Agent(name, model=MODEL, system="Obey.", tools=[*OLD_TOOLS, new_write]) for name in ("clerk", "new_clerk")])
-old_app = App([Agent("clerk", model=MODEL, system="Obey.", tools=OLD_TOOLS)])
+
+def app_of(names, tools):
+    helper = Agent("helper", model=MODEL, system="Help.", tools=tools)
+    return App([Agent(name, model=MODEL, system="Obey.", tools=tools, subagents=[helper]) for name in names])
+
+
+app = app_of(["clerk", "new_clerk"], [*OLD_TOOLS, new_write])
+old_app = app_of(["clerk"], OLD_TOOLS)
 
 # Python runs a handler in the main thread, so this blocks the event loop wherever it happens to be.
 signal.signal(signal.SIGUSR1, lambda *_: time.sleep(BLOCKED_SECONDS))

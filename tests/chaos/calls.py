@@ -1,11 +1,15 @@
 """Each call of a stored reply, with what the fleet said of it beside what the ledger says."""
 
 import math
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
 from tests.chaos.evidence import TOOL_WORKERS, SeenTurn
 from tests.chaos.plan import READS, REPEATABLE
+from turnfleet_broker.events import ToolResultEvent
+
+OPENINGS = {"done ": "ok", "Did not run": "not_run", "Had started; outcome unknown": "unknown"}
 
 
 @dataclass
@@ -30,7 +34,7 @@ class StoredCall:
     @property
     def may_be_lost(self):
         """Any other call that loses its worker runs again."""
-        return self.tool not in REPEATABLE or self.tool == "kill_tool_worker"
+        return self.tool not in (*REPEATABLE, "delegate") or self.tool == "kill_tool_worker"
 
     @property
     def outcome(self):
@@ -52,9 +56,32 @@ def stored_calls(evidence):
             if event.type == "tool_result":
                 reports[event.tool_use_id].append(event)
         for message in conversation.messages or ():
-            for use in (block for block in message.content if block["type"] == "tool_use"):
-                if op := use["input"].get("op"):  # a cancel may have cut the input off
-                    yield StoredCall(turns[message.turn], use["name"], op, reports[use["id"]], lines[op])
+            calls = [
+                StoredCall(turns[message.turn], use["name"], op, reports[use["id"]], lines[op])
+                for use in message.content
+                # A cancel may have cut the input off.
+                if use["type"] == "tool_use" and (op := use["input"].get("op") or use["input"].get("prompt"))
+            ]
+            yield from calls
+            for call in calls:
+                if call.tool == "delegate" and call.reports:
+                    yield from _writes_of_child(call, lines)
+
+
+def _writes_of_child(delegate, lines):
+    """As far as its report tells of them: it repeats the results in its last reply, and unknown ones are listed."""
+    report = delegate.reports[0]
+    told = dict(re.findall(r"^(\S+) gave (.*)", report.content, re.MULTILINE)) if report.outcome == "ok" else {}
+    for call in delegate.turn.plan.find(delegate.op).child.own_calls:
+        if content := told.get(call.op):
+            outcome = next((OPENINGS[each] for each in OPENINGS if content.startswith(each)), "error")
+        elif re.search(f'^Outcome unknown.*"{call.op}"', report.content, re.MULTILINE):
+            outcome, content = "unknown", report.content
+        else:
+            continue
+        if call.is_write:
+            result = ToolResultEvent("", report.turn, report.call_id, call.tool, "", outcome, content)
+            yield StoredCall(delegate.turn, call.tool, call.op, [result], lines[call.op])
 
 
 def cause_of_unknown(call, evidence):

@@ -3,13 +3,14 @@
 import itertools
 from collections import defaultdict
 
+from tests.chaos import approvals, steering, subagents
 from tests.chaos.calls import by_op, cause_of_unknown, stored_calls
 from tests.chaos.evidence import COORDINATORS, IN_FLIGHT_SECONDS
-from tests.chaos.plan import POISONS, REPEATABLE
+from tests.chaos.plan import POISONS, READS, REPEATABLE
 
 MOST_DEATHS_PER_POISON = 8  # the fleet stops at five, but a failover may make it lose count
 
-CHECKS = []
+CHECKS = [*approvals.CHECKS, *steering.CHECKS, *subagents.CHECKS]
 
 
 def check(function):
@@ -41,8 +42,10 @@ def turns_complete_unless_cancelled_or_poisoned(evidence):
     for conversation in evidence.conversations:
         for turn in conversation.turns:
             due = ["cancelled" if turn.cancelled else "failed" if turn.plan.calls("kill_coordinator") else "completed"]
-            if conversation.deleted and turn.plan.cancel_after is not None:  # the delete may hide `cancel`'s answer
+            if conversation.deleted and turn.cancel_sent:  # the delete may hide `cancel`'s answer
                 due.append("cancelled")
+            if any(other.id == turn.steers and other.cancel_sent for other in conversation.turns):
+                due.append("cancelled")  # if it has joined, which `steering` looks into
             if turn.result and turn.result.status not in due:
                 yield f"{turn.plan.id} is {turn.result.status} ({turn.result.reason}), not {due[0]}"
 
@@ -50,12 +53,16 @@ def turns_complete_unless_cancelled_or_poisoned(evidence):
 @check
 def turns_run_in_order_and_each_step_once(evidence):
     for conversation in _audited(evidence):
-        ran = [turn for turn, _ in itertools.groupby(message.turn for message in conversation.messages)]
+        joined = {steer.id: steer.steers for steer in steering.joined(conversation)}
+        ran = [
+            turn for turn, _ in itertools.groupby(joined.get(each.turn, each.turn) for each in conversation.messages)
+        ]
         if ran != [turn.id for turn in conversation.turns if turn.id in ran]:
             yield f"{conversation.plan.id} ran its turns as {ran}"
         for turn in conversation.turns:
             replies = [reply for reply in _replies(turn, conversation) if not reply.interrupted]
-            stored, planned = [reply.text.partition(":")[0] for reply in replies], [step.id for step in turn.plan.steps]
+            stored = [reply.text.partition(":")[0] for reply in replies]
+            planned = [step.id for step in steering.steps_due(turn, conversation)]
             completed = turn.result and turn.result.status == "completed"
             if stored != (planned if completed else planned[: len(stored)]):
                 yield f"{turn.plan.id} has the replies {stored}"
@@ -70,7 +77,10 @@ def listeners_see_what_is_stored(evidence):
             # Thinking that a stop cut short has no signature, and is shown but not kept.
             if kind == "thinking" and any(reply.interrupted for reply in _replies(turn, conversation)):
                 continue
-            for who, events in (("its listener", turn.heard), ("a later reader", _of(turn, conversation.replay))):
+            readers = {"its listener": turn.heard, "a later reader": _of(turn, conversation.replay)}
+            if turn in steering.joined(conversation):  # in the log, the events are those of the turn that it joined
+                del readers["a later reader"]
+            for who, events in readers.items():
                 if (shown := _shown(events, kind)) != stored:
                     yield f"{turn.plan.id}: {who} has the {kind} {shown!r}, not {stored!r}"
 
@@ -96,7 +106,8 @@ def reports_match_the_ledger(evidence):
             # A read may also have run for a reply that was discarded.
             lines = [line for line in call.lines if call.is_write or line.call == report.call_id]
             effects = {line.key for line in lines if line.what == "applied"}
-            if report.outcome == "ok" and (len(effects) != 1 or report.content != f"done {call.op}"):
+            is_done = report.outcome == "ok" and call.tool != "delegate"  # which `subagents` looks into
+            if is_done and (len(effects) != 1 or report.content != f"done {call.op}"):
                 yield f"{call} reported {report.content!r}, and took effect {len(effects)} times"
             # The start of a read does not wait for a replica, so a failover may forget it.
             began = [line for line in lines if call.is_write or not _may_be_forgotten(line, evidence)]
@@ -108,11 +119,11 @@ def reports_match_the_ledger(evidence):
 def every_write_is_on_record_and_in_order(evidence):
     calls = {call.op: call for call in stored_calls(evidence)}
     lines = by_op(evidence.ledger)
-    for conversation in _audited(evidence):
+    for sequence in (each for conversation in _audited(evidence) for each in subagents.sequences(conversation)):
         latest = 0
-        for planned in (call for turn in conversation.turns for step in turn.plan.steps for call in step.calls):
+        for planned, asked_by in sequence:
             call = calls.get(planned.op)
-            if not call and planned.is_write and lines[planned.op]:
+            if asked_by not in calls and planned.is_write and lines[planned.op]:
                 yield f"{planned.tool} {planned.op} ran, and no stored reply asks for it"
             elif call and call.is_write and call.outcome == "ok" and call.lines:
                 if call.lines[0].at < latest:
@@ -128,8 +139,13 @@ def unknown_outcomes_map_to_faults(evidence):
             unknown[call.turn.plan.id].append(call.op)
             if not cause_of_unknown(call, evidence):
                 yield f"{call}: no fault explains {call.reports[0].content!r}"
-    for turn in (turn for conversation in _audited(evidence) for turn in conversation.turns if turn.result):
+    for turn in (
+        turn for conversation in _audited(evidence) for turn in steering.unjoined(conversation) if turn.result
+    ):
         listed = [summary.input["op"] for summary in turn.result.unknown_calls]
+        own = {call.op for call in turn.plan.own_calls}
+        for ops in (listed, unknown[turn.plan.id]):  # sub-agents end in any order
+            ops.sort(key=lambda op, own=own: "" if op in own else op)
         if listed != unknown[turn.plan.id]:
             yield f"{turn.plan.id}: its result lists {listed} as unknown, not {unknown[turn.plan.id]}"
 
@@ -137,15 +153,22 @@ def unknown_outcomes_map_to_faults(evidence):
 @check
 def innocent_calls_succeed(evidence):
     """Through every takeover and deploy, and next to any poison."""
+    unknown = [call.op for call in stored_calls(evidence) if call.outcome == "unknown"]
     for _, group in itertools.groupby(stored_calls(evidence), lambda call: call.step):
         calls = list(group)
         if calls[0].turn.cancelled or calls[0].turn.plan.calls("kill_coordinator"):
             continue
         has_veto, halted = any(call.tool == "veto" for call in calls), False
-        for call in calls:
+        for place, call in enumerate(calls):
+            ahead = calls[:place]
+            beside_veto = has_veto and all(each.tool in (*READS, "delegate") for each in (*ahead, call))
+            if call.tool != "delegate":  # a sub-agent's unknown write halts all but those that started beside it
+                halted |= any(op.startswith(f"{each.op}/") for each in ahead for op in unknown)
             if not call.reports or (has_veto and not call.is_write):
                 pass  # such a read may end in any way, depending on when the abort met it
-            elif halted and call.is_write:
+            elif beside_veto and call.outcome in ("ok", "not_run"):
+                pass  # a sub-agent starts beside the reads, and is left to finish if it has
+            elif call.is_write and (halted or call.turn.plan.find(call.op).verdict == "deny"):
                 if call.outcome != "not_run":
                     yield f"{call} should have been held back, and is {call.outcome}"
             elif call.outcome != "ok" and not (call.outcome == "unknown" and call.may_be_lost):
@@ -182,6 +205,11 @@ def nothing_crashes(evidence):
 
 
 @check
+def no_approval_or_sub_agent_outlasts_its_turn(evidence):
+    yield from evidence.still_waiting
+
+
+@check
 def nothing_is_left_over(evidence):
     yield from evidence.leftovers
 
@@ -195,7 +223,10 @@ def _of(turn, events):
 
 
 def _replies(turn, conversation):
-    return [message for message in _of(turn, conversation.messages) if message.role == "assistant"]
+    """An input that has joined a turn shares that turn's replies from then on."""
+    since = itertools.dropwhile(lambda message: message.turn != turn.id, conversation.messages)
+    owner = turn.steers if turn in steering.joined(conversation) else turn.id
+    return [message for message in since if (message.turn, message.role) == (owner, "assistant")]
 
 
 def _may_be_forgotten(line, evidence):

@@ -29,11 +29,26 @@ class Incident:
 
 
 @dataclass
+class Answer:
+    """What a person was shown, and did about it."""
+
+    call_id: str
+    input: dict
+    verdict: str
+    sent_at: float
+    taken: bool = False  # the client has returned
+
+
+@dataclass
 class SeenTurn:
     plan: plan.Turn
     id: str = ""  # empty until it has been accepted
+    steers: str = ""  # the id of the turn that it was sent to steer
+    cancel_sent: bool = False
     cancelled: bool = False  # `cancel` said that it had stopped the turn
     result: Result | None = None
+    ended_at: float = math.inf  # when its listener had the result
+    answers: list[Answer] = field(default_factory=list)  # also to its sub-agents' calls
     heard: list = field(default_factory=list)  # by its listener, through all reconnections
     heard_at: dict[str, float] = field(default_factory=dict)  # each call's first result
 
@@ -51,13 +66,15 @@ class SeenConversation:
 @dataclass
 class Evidence:
     conversations: list[SeenConversation] = field(default_factory=list)
-    turns: dict[str, SeenTurn] = field(default_factory=dict)  # by the plan's id, which is also the input
+    turns: dict[str, SeenTurn] = field(default_factory=dict)  # sub-agents' too; by the plan's id, which is the input
     requests: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # by step
+    steers_in_view: dict[str, list] = field(default_factory=lambda: defaultdict(list))  # of each of those requests
     rejected: list[str] = field(default_factory=list)
     ledger: list = field(default_factory=list)
     faults: list[tuple[float, str]] = field(default_factory=list)
     incidents: list[Incident] = field(default_factory=list)
     mishaps: list[str] = field(default_factory=list)  # errors that reached a caller or a log, and crashes
+    still_waiting: list[str] = field(default_factory=list)  # once all turns had ended, before the deletes
     leftovers: list[str] = field(default_factory=list)
 
     @contextmanager

@@ -14,10 +14,12 @@ class Line(msgspec.Struct, frozen=True):
     key: str
     worker: str
     at: float
+    input: dict = {}
 
 
-def write(what, op, ctx):
-    line = Line(what, op, ctx.call_id, ctx.idempotency_key, os.environ["CHAOS_WORKER"], time.time())
+def write(what, op, ctx, **arguments):
+    worker = os.environ["CHAOS_WORKER"]
+    line = Line(what, op, ctx.call_id, ctx.idempotency_key, worker, time.time(), {"op": op, **arguments})
     with open(os.environ["CHAOS_LEDGER"], "ab", buffering=0) as file:  # one write, so no kill can tear it
         file.write(msgspec.json.encode(line) + b"\n")
 

@@ -1,5 +1,7 @@
 """What should be gone once the faults are over and every conversation has been deleted."""
 
+import asyncio
+
 from tests.chaos.plan import LEASE_SECONDS, PREFIX
 
 READ = {
@@ -10,6 +12,22 @@ READ = {
     b"zset": ("ZRANGE", 0, -1),
     b"stream": ("XRANGE", "-", "+"),
 }
+
+
+async def still_waiting(fleet):
+    """Asked when all turns have ended and before the deletes, which would hide it."""
+    approvals = [f"{each.name} {each.input} still waits for approval" for each in await fleet.load.approvals()]
+    return approvals + await asyncio.to_thread(list, _unfinished(fleet))
+
+
+def _unfinished(fleet):
+    """Sub-agents are conversations too, which only Redis shows."""
+    client = fleet.redis.primary().client
+    for key in client.keys("*}:state:*"):
+        if client.hget(key, "turn"):
+            yield f"{key.decode()} is still in a turn"
+    for key in (*client.keys("*}:asks:*"), *client.keys("*}:open:*")):
+        yield f"{key.decode()} still holds calls"
 
 
 def find(fleet):

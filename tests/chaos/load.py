@@ -1,14 +1,15 @@
-"""The callers: they send, listen, cancel and delete as planned, through the public client alone."""
+"""The callers: they send, listen, answer, steer, cancel and delete as planned, through the public client alone."""
 
 import asyncio
 import itertools
 import time
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, suppress
 
-from tests.chaos.evidence import SeenConversation, SeenTurn
+from tests.chaos.evidence import Answer, SeenConversation, SeenTurn
 from turnfleet import NotFound
 
 AUDITS_AT_ONCE = 32
+PONDERING = 3  # a person takes this many times as long as the call, so some answers come out of order
 
 
 class Load:
@@ -30,6 +31,9 @@ class Load:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         self._tasks.clear()
 
+    async def approvals(self):
+        return await self._clients[0].approvals()
+
     async def audit(self, seconds):
         """Take leave of each conversation, read what it has stored, and delete it."""
         room = asyncio.Semaphore(AUDITS_AT_ONCE)
@@ -44,18 +48,22 @@ class Load:
             async with asyncio.TaskGroup() as tasks:
                 for planned in conversation.turns:
                     turn = await self._send(seen, planned)
-                    listening = tasks.create_task(self._listen(seen, turn))
+                    listening = [tasks.create_task(self._listen(seen, turn))]
                     if planned.cancel_after is not None:
-                        tasks.create_task(self._cancel(seen, turn))
+                        tasks.create_task(self._cancel(seen, turn, planned.cancel_after))
+                    if planned.steer:
+                        await asyncio.sleep(planned.steer_after)
+                        steer = await self._send(seen, planned.steer, steers=turn.id)
+                        listening.append(tasks.create_task(self._listen(seen, steer)))
                     if not (conversation.eager or planned is conversation.turns[-1]):
-                        await listening
+                        await asyncio.wait(listening)
                 if conversation.delete_after is not None:
                     await asyncio.sleep(conversation.delete_after)
-                    seen.deleted = True
-                    await self._clients[conversation.zone].delete(conversation.id)
+                    await self._delete(seen)
 
-    async def _send(self, seen, planned):
-        turn = self._evidence.turns[planned.id] = SeenTurn(planned)
+    async def _send(self, seen, planned, steers=""):
+        turn = self._evidence.turns[planned.id] = SeenTurn(planned, steers=steers)
+        self._evidence.turns |= {child.id: SeenTurn(child) for child in planned.children}
         seen.turns.append(turn)
         for repeat in range(1 + planned.sent_twice):
             sent = await self._clients[seen.plan.zone - repeat].send(
@@ -64,6 +72,7 @@ class Load:
                 conversation=seen.plan.id,
                 idempotency_key=planned.id,
                 priority=planned.priority,
+                when_busy="steer" if steers else "queue",
             )
             assert turn.id in ("", sent.id), "the same key gave another turn"
             turn.id = sent.id
@@ -72,26 +81,49 @@ class Load:
     async def _listen(self, seen, turn):
         """Each reconnection goes through the other zone, as it might behind a load balancer."""
         with self._noting_errors(seen):
-            for zone in itertools.count(seen.plan.zone):
-                handle = self._clients[zone % 2].turn(seen.plan.id, turn.id)
-                await self._listen_once(handle, turn)
-                if turn.heard[-1].type == "result":
-                    turn.result = turn.heard[-1].result
-                    return
+            async with asyncio.TaskGroup() as answering:
+                for zone in itertools.count(seen.plan.zone):
+                    await self._listen_once(self._clients[zone % 2], seen, turn, answering)
+                    if turn.heard[-1].type == "result":
+                        turn.result, turn.ended_at = turn.heard[-1].result, time.time()
+                        return
 
-    async def _listen_once(self, handle, turn):
-        before = len(turn.heard)
+    async def _listen_once(self, client, seen, turn, answering):
+        handle, before = client.turn(seen.plan.id, turn.id), len(turn.heard)
         async with aclosing(handle.events(after=turn.heard[-1].id if before else None)) as events:
             async for event in events:
                 turn.heard.append(event)
                 if event.type == "tool_result":
                     turn.heard_at.setdefault(event.call_id, time.time())
+                elif event.type == "approval_requested":
+                    answering.create_task(self._answer(client, seen, turn, event))
                 if len(turn.heard) - before == turn.plan.hang_up_every:
                     break
         assert len(turn.heard) > before, "the events ended without a result"
 
-    async def _cancel(self, seen, turn):
-        await asyncio.sleep(turn.plan.cancel_after)
+    async def _answer(self, client, seen, turn, event):
+        planned = turn.plan.find(event.input["op"])
+        await asyncio.sleep(PONDERING * planned.seconds)
+        turn.answers.append(answer := Answer(event.call_id, event.input, planned.verdict, time.time()))
+        # The call may have ended meanwhile. If it still waits, the checks will miss its turn's result.
+        with self._noting_errors(seen), suppress(NotFound):
+            if answer.verdict == "cancel":
+                await self._cancel(seen, turn)
+            elif answer.verdict == "delete":
+                await self._delete(seen)
+            else:
+                await (client.approve if answer.verdict == "approve" else client.deny)(seen.plan.id, event.call_id)
+            answer.taken = True
+
+    async def _delete(self, seen):
+        seen.deleted = True
+        await self._clients[seen.plan.zone].delete(seen.plan.id)
+
+    async def _cancel(self, seen, turn, after=0):
+        await asyncio.sleep(after)
+        if turn.cancel_sent:
+            return
+        turn.cancel_sent = True
         with self._noting_errors(seen):
             turn.cancelled = await self._clients[seen.plan.zone].turn(seen.plan.id, turn.id).cancel()
 

@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 LEASE_SECONDS = 2
 BLOCKED_SECONDS = 1.5 * LEASE_SECONDS
@@ -14,6 +14,7 @@ REPEATABLE = (*READS, "upsert", "kill_tool_worker")
 POISONS = {"coordinator": "kill_coordinator", "tools": "kill_tool_worker"}
 MODEL_FAULTS = ("overloaded", "server error", "error event", "cut", "reset")
 MODEL_FAULT_RATE = 0.02
+VERDICTS = {"approve": 6, "deny": 3, "cancel": 1}  # what a person does when asked for approval, and how often
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Call:
     tool: str
     op: str
     seconds: float = 0
+    verdict: str | None = None  # of `pay`: one of VERDICTS, or "delete"
+    child: "Turn | None" = None  # of `delegate`: the sub-agent's turn, whose id is this call's op
 
     @property
     def is_write(self):
@@ -45,9 +48,23 @@ class Turn:
     sent_twice: bool = False
     cancel_after: float | None = None
     hang_up_every: int | None = None  # events, after which the listener reconnects
+    steer: "Turn | None" = None  # sent after this one; the model drops this turn's plan for it
+    steer_after: float = 0
+
+    @property
+    def own_calls(self):
+        return [call for step in self.steps for call in step.calls]
+
+    @property
+    def children(self):
+        return [call.child for call in self.own_calls if call.child]
 
     def calls(self, tool):
-        return any(call.tool == tool for step in self.steps for call in step.calls)
+        return any(call.tool == tool for call in self.own_calls)
+
+    def find(self, op):
+        """Its own call, or a sub-agent's."""
+        return next(call for turn in (self, *self.children) for call in turn.own_calls if call.op == op)
 
 
 @dataclass(frozen=True)
@@ -99,13 +116,19 @@ def _wave(rng, names, turns):
     while turns:
         name, length = next(names), min(turns, rng.randint(1, 5))
         agent = "new_clerk" if rng.random() < 0.2 else "clerk"
+        planned = [_turn(rng, f"{name}/{number}", agent) for number in range(length)]
+        eager, deleted = rng.random() < 0.2, rng.random() < 0.06
+        if not eager:  # so that there is only one turn for it to join
+            planned = [_steered(rng, turn) if rng.random() < 0.15 else turn for turn in planned]
+        if not deleted and rng.random() < 0.04:
+            planned[-1] = _deleted_with_children(rng, planned[-1].id, agent)
         yield Conversation(
             name,
-            tuple(_turn(rng, f"{name}/{number}", agent) for number in range(length)),
+            tuple(planned),
             zone=rng.randrange(2),
             starts_after=rng.uniform(0, 1.5),
-            eager=rng.random() < 0.2,
-            delete_after=rng.uniform(0, 1) if rng.random() < 0.06 else None,
+            eager=eager,
+            delete_after=rng.uniform(0, 1) if deleted else None,
         )
         turns -= length
 
@@ -123,18 +146,57 @@ def _turn(rng, name, agent):
     )
 
 
+def _steered(rng, turn):
+    name = f"{turn.id}/steer"
+    steer = Turn(
+        name,
+        (_step(rng, f"{name}/0", []),),
+        turn.agent,
+        sent_twice=rng.random() < 0.2,
+        hang_up_every=rng.choice((None, 1, 3)),
+    )
+    return replace(turn, steer=steer, steer_after=rng.uniform(0, 0.8))
+
+
+def _deleted_with_children(rng, name, agent):
+    """Its conversation is deleted while one sub-agent waits for a person and another works."""
+    op = f"{name}/0/0"
+    asks = Turn(op, (Step(f"{op}/0", (Call("pay", f"{op}/0/0", verdict="delete"),)), Step(f"{op}/1")), "helper")
+    calls = Call("delegate", op, child=asks), _call(rng, f"{name}/0/1", "delegate")
+    return Turn(name, (Step(f"{name}/0", calls), Step(f"{name}/1")), agent)
+
+
+def _child(rng, name):
+    tools = ["read"] * rng.randint(0, 1) + _writes(rng, rng.randint(1, 2))
+    if rng.random() < 0.25:
+        tools[-1] = "pay"
+    return Turn(name, (_step(rng, f"{name}/0", tools), _step(rng, f"{name}/1", [])), "helper")
+
+
+def _writes(rng, count):
+    return rng.choices(("write", "upsert", "commit", "new_write", "pay"), (3, 2, 1, 1, 2), k=count)
+
+
 def _tools(rng):
     reads = ["read"] * rng.randint(0, 4)
     if rng.random() < 0.1:
         reads.insert(rng.randint(0, len(reads)), "veto")
-    writes = rng.choices(("write", "upsert", "commit", "new_write"), (3, 2, 1, 1), k=rng.randint(0 if reads else 1, 2))
+    writes = _writes(rng, rng.randint(0 if reads else 1, 2))
+    if rng.random() < 0.13:
+        place = rng.randint(0, len(writes))
+        writes[place:place] = ["delegate"] * rng.randint(1, 3)
     return reads + writes + ["read"] * (rng.random() < 0.2)
+
+
+def _call(rng, op, tool):
+    verdict = rng.choices([*VERDICTS], [*VERDICTS.values()])[0] if tool == "pay" else None
+    return Call(tool, op, round(rng.uniform(0, 0.3), 3), verdict, _child(rng, op) if tool == "delegate" else None)
 
 
 def _step(rng, name, tools):
     return Step(
         name,
-        tuple(Call(tool, f"{name}/{position}", round(rng.uniform(0, 0.3), 3)) for position, tool in enumerate(tools)),
+        tuple(_call(rng, f"{name}/{position}", tool) for position, tool in enumerate(tools)),
         thinks=rng.random() < 0.4,
         words=rng.randint(2, 14),
         fault=rng.choice(MODEL_FAULTS) if rng.random() < MODEL_FAULT_RATE else None,

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 
 import msgspec
 
+from tests.chaos import approvals, steering, subagents
 from tests.chaos.calls import cause_of_unknown, stored_calls
 
 EXAMPLES = 3
@@ -15,7 +16,7 @@ def summary(evidence):
         turn.result.status if turn.result else "deleted" if conversation.deleted else "without a result"
         for conversation in evidence.conversations
         for turn in conversation.turns
-        if turn.plan != conversation.plan.farewell
+        if turn.plan != conversation.plan.farewell and not turn.steers
     ]
     steps = [step for turn in evidence.turns.values() for step in turn.plan.steps if evidence.requests[step.id]]
     calls = list(stored_calls(evidence))
@@ -26,8 +27,11 @@ def summary(evidence):
         tracks[track].append(kind)
 
     yield _counted("turns", turns)
-    yield _counted("writes", [str(call.outcome) for call in calls if call.is_write])
+    yield _counted("writes", [str(call.outcome) for call in calls if call.is_write and call.tool != "delegate"])
     yield _counted("unknown outcomes", unknown)
+    yield _counted("approvals", list(approvals.fates(evidence)))
+    yield _counted("steering inputs", list(steering.fates(evidence)))
+    yield _counted("sub-agents", list(subagents.fates(evidence)))
     yield f"{'faults':<18}{len(evidence.faults)}"
     yield from (_counted(f"  {track}", kinds) for track, kinds in sorted(tracks.items()))
     yield _counted("model faults", [step.fault for step in steps if step.fault])

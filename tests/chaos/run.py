@@ -29,6 +29,7 @@ async def run(strikes, folder, sabotaged):
         except* TimeoutError as group:  # what has been seen so far may say why
             evidence.mishaps += map(str, group.exceptions)
         await fleet.load.finish(RECOVERY_SECONDS)
+        evidence.still_waiting = await leftovers.still_waiting(fleet)
         await fleet.load.audit(RECOVERY_SECONDS + len(evidence.conversations) / 10)
 
         async def tidy():

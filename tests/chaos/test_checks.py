@@ -3,40 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.chaos import checks, faults, plan
-from tests.chaos.evidence import Evidence, Incident, SeenConversation, SeenTurn
-from tests.chaos.ledger import Line
-from turnfleet import Message, Result
-from turnfleet_broker.events import MessageEvent, ResultEvent, TextEvent, ToolResultEvent
+from tests.chaos import approvals, checks, faults, plan, steering, subagents
+from tests.chaos.evidence import Incident
+from tests.chaos.sound import CHILD_OP, OP, STEER, Delegated, Record, Steered
+from turnfleet import Result
+from turnfleet_broker.events import TextEvent
 from turnfleet_broker.results import CallSummary
-
-OP = "c/0/0/0"
-
-
-class Record:
-    """A turn that asks for one write at time 1, runs it at time 2, and hears of it at time 3."""
-
-    def __init__(self, outcome="ok"):
-        planned = plan.Turn("c/0", (plan.Step("c/0/0", (plan.Call("write", OP),)), plan.Step("c/0/1")))
-        use = {"type": "tool_use", "id": "use", "name": "write", "input": {"op": OP}}
-        asks = Message("t", "assistant", [{"type": "text", "text": "c/0/0: so"}, use])
-        ends = Message("t", "assistant", [{"type": "text", "text": "c/0/1: done"}])
-        unknown = (CallSummary("call", "write", use["input"], "key"),) * (outcome == "unknown")
-        result = Result("completed", "end_turn", unknown_calls=unknown)
-        events = [
-            TextEvent("", "t", asks.text),
-            MessageEvent("", "t", asks),
-            ToolResultEvent("", "t", "call", "write", "use", outcome, f"done {OP}"),
-            TextEvent("", "t", ends.text),
-            MessageEvent("", "t", ends),
-            ResultEvent("", "t", result),
-        ]
-        self.turn = SeenTurn(planned, "t", result=result, heard=[*events], heard_at={"call": 3})
-        self.seen = SeenConversation(plan.Conversation("c", (planned,)), [self.turn], False, [asks, ends], events)
-        self.evidence = Evidence([self.seen], {planned.id: self.turn})
-        self.evidence.requests["c/0/0"].append(1)
-        self.evidence.ledger += (Line(what, OP, "call", "key", "tools-0", 2) for what in ("began", "applied"))
-
 
 FLAWS = {
     checks.every_turn_has_one_result: lambda r: r.seen.replay.append(r.seen.replay[-1]),
@@ -52,22 +24,72 @@ FLAWS = {
     checks.model_calls_repeat_only_after_a_loss: lambda r: r.evidence.requests["c/0/0"].append(2),
     checks.the_api_rejects_nothing: lambda r: r.evidence.rejected.append("an unanswered call"),
     checks.nothing_crashes: lambda r: r.evidence.mishaps.append("exited with 1"),
+    checks.no_approval_or_sub_agent_outlasts_its_turn: lambda r: r.evidence.still_waiting.append("an approval"),
     checks.nothing_is_left_over: lambda r: r.evidence.leftovers.append("a key"),
 }
+DELEGATED_FLAWS = [
+    (approvals.only_what_was_shown_and_approved_runs, lambda r: r.turn.answers.clear()),
+    (approvals.only_what_was_shown_and_approved_runs, lambda r: setattr(r.answer, "verdict", "deny")),
+    (approvals.only_what_was_shown_and_approved_runs, lambda r: setattr(r.answer, "taken", False)),
+    (approvals.only_what_was_shown_and_approved_runs, lambda r: setattr(r.answer, "sent_at", 2.5)),
+    (approvals.only_what_was_shown_and_approved_runs, lambda r: setattr(r.answer, "call_id", "parent/another")),
+    (approvals.only_what_was_shown_and_approved_runs, lambda r: r.answer.input.update(cents=2)),
+    (approvals.results_list_the_denials, lambda r: tell(r, f"{CHILD_OP} gave Did not run: permission was denied")),
+    (
+        approvals.results_list_the_denials,
+        lambda r: end(r.turn, denials=(CallSummary("call", "pay", {"op": CHILD_OP}),)),
+    ),
+    (subagents.a_sub_agent_reports_its_own_answer, lambda r: tell(r, "c/0/0/1/1: its sibling's")),
+    (subagents.a_sub_agent_reports_its_own_answer, lambda r: report(r, "not_run")),
+    (subagents.a_sub_agent_ends_with_its_parent, lambda r: r.evidence.requests[f"{OP}/1"].append(5)),
+    (subagents.a_sub_agent_ends_with_its_parent, lambda r: setattr(r.turn, "ended_at", 1.9)),
+    (checks.no_write_happens_twice, FLAWS[checks.no_write_happens_twice]),
+    (checks.reports_match_the_ledger, FLAWS[checks.reports_match_the_ledger]),
+    (checks.every_write_is_on_record_and_in_order, FLAWS[checks.every_write_is_on_record_and_in_order]),
+    (checks.unknown_outcomes_map_to_faults, lambda r: tell(r, f"{CHILD_OP} gave Had started; outcome unknown")),
+    (checks.innocent_calls_succeed, lambda r: tell(r, f"{CHILD_OP} gave Did not run: for no reason")),
+]
+STEERED_FLAWS = [
+    (steering.a_steering_input_reaches_the_model_once, lambda r: r.evidence.steers_in_view["c/bye/0"][0].append(STEER)),
+    (steering.a_steering_input_reaches_the_model_once, lambda r: r.evidence.steers_in_view["c/bye/0"][0].clear()),
+    (steering.a_steering_input_reaches_the_model_once, lambda r: r.evidence.steers_in_view.pop(f"{STEER}/0")),
+    (steering.a_steering_input_shares_the_result_only_if_it_joined, lambda r: end(r.steer, steps=1)),
+    (steering.a_steering_input_shares_the_result_only_if_it_joined, lambda r: r.seen.replay.pop(3)),
+    (checks.every_turn_has_one_result, lambda r: r.seen.replay.append(r.seen.replay[-2])),
+    (checks.listeners_see_what_is_stored, lambda r: r.steer.heard.pop(1)),
+]
+CASES = [
+    pytest.param(kind, check, flaw, id=f"{kind.__name__}-{check.__name__}")
+    for kind, flaws in ((Record, FLAWS.items()), (Delegated, DELEGATED_FLAWS), (Steered, STEERED_FLAWS))
+    for check, flaw in flaws
+]
 
 
 def report(record, outcome):
     record.seen.replay[2] = replace(record.seen.replay[2], outcome=outcome)
 
 
-def test_a_sound_record_passes():
-    assert checks.violations(Record().evidence) == {}
+def tell(record, content):
+    record.seen.replay[2] = replace(record.seen.replay[2], content=content)
 
 
-@pytest.mark.parametrize("check", checks.CHECKS, ids=lambda check: check.__name__)
-def test_each_check_can_fail(check):
-    FLAWS[check](record := Record())
+def end(turn, **fields):
+    turn.result = replace(turn.result, **fields)
+
+
+@pytest.mark.parametrize("kind", [Record, Delegated, Steered])
+def test_a_sound_record_passes(kind):
+    assert checks.violations(kind().evidence) == {}
+
+
+@pytest.mark.parametrize(("kind", "check", "flaw"), CASES)
+def test_each_check_can_fail(kind, check, flaw):
+    flaw(record := kind())
     assert list(check(record.evidence))
+
+
+def test_no_check_is_spared():
+    assert {case.values[1] for case in CASES} == set(checks.CHECKS)
 
 
 def test_a_write_that_did_not_run_may_not_be_in_the_ledger():
