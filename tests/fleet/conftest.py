@@ -1,8 +1,7 @@
-import logging
-
 import pytest
 
 from tests.support.fleet import Workbench
+from tests.support.watched import fleet  # noqa: F401
 
 
 @pytest.fixture(params=["real", "fake"])
@@ -11,20 +10,6 @@ def fleet_redis_url(request):
     if request.param == "real":
         return request.getfixturevalue("real_redis").url
     return request.getfixturevalue("fake_redis_url")
-
-
-@pytest.fixture
-def fleet(fleet, caplog):
-    """Whatever else a test checks: the API refused no request, and no role met an error that it did not expect."""
-    started = []
-
-    async def start(*args, **options):
-        started.append(running := await fleet(*args, **options))
-        return running
-
-    yield start
-    assert [message for running in started for message in running.api.rejected] == []
-    assert [line.getMessage() for line in caplog.get_records("call") if line.levelno >= logging.ERROR] == []
 
 
 @pytest.fixture
