@@ -131,7 +131,7 @@ async def test_an_image_fails_only_its_own_turn(start):
 
 
 async def test_a_tool_round(start, weather, cities):
-    fleet = await start(weather)
+    fleet = await start(weather, system="")  # the default prompt draws this model away from its examples
     result, events = await fleet.talk(WEATHER)
     assert result.status == "completed", result
     assert await stop_reasons(fleet) == ["tool_use", "end_turn"]
@@ -143,7 +143,7 @@ async def test_a_tool_round(start, weather, cities):
 
 async def test_a_cut_off_call_never_runs(start, weather, cities):
     """Unlike Anthropic's API, this server closes the block, with half of its JSON."""
-    fleet = await start(weather, max_tokens=18)
+    fleet = await start(weather, system="", max_tokens=18)
     _, events = await fleet.talk(WEATHER)
     reply, *later = await log_of(fleet, kind=Replied)
     assert (reply.stop_reason, list(reply.broken_inputs)) == ("max_tokens", [0])
