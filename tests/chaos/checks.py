@@ -7,6 +7,7 @@ from tests.chaos import approvals, steering, subagents
 from tests.chaos.calls import by_op, cause_of_unknown, stored_calls
 from tests.chaos.evidence import COORDINATORS, IN_FLIGHT_SECONDS
 from tests.chaos.plan import POISONS, READS, REPEATABLE
+from tests.support.fleet import shown
 
 MOST_DEATHS_PER_POISON = 8  # the fleet stops at five, but a failover may make it lose count
 
@@ -81,8 +82,8 @@ def listeners_see_what_is_stored(evidence):
             if turn in steering.joined(conversation):  # in the log, the events are those of the turn that it joined
                 del readers["a later reader"]
             for who, events in readers.items():
-                if (shown := _shown(events, kind)) != stored:
-                    yield f"{turn.plan.id}: {who} has the {kind} {shown!r}, not {stored!r}"
+                if (seen := shown(events, kind)) != stored:
+                    yield f"{turn.plan.id}: {who} has the {kind} {seen!r}, not {stored!r}"
 
 
 @check
@@ -231,15 +232,3 @@ def _replies(turn, conversation):
 
 def _may_be_forgotten(line, evidence):
     return any(each.rewinds and each.overlaps(line.at, line.at + IN_FLIGHT_SECONDS) for each in evidence.incidents)
-
-
-def _shown(events, kind):
-    kept = streaming = ""
-    for event in events:
-        if event.type == kind:
-            streaming += event.text
-        elif event.type == "message":
-            kept, streaming = kept + streaming, ""
-        elif event.type == "discard":
-            streaming = ""
-    return kept + streaming

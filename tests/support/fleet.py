@@ -39,11 +39,11 @@ async def ask(running, text="hi", agent="a", conversation="c", **options):
     return await (await running.client.send(agent, text, conversation=conversation, **options)).result()
 
 
-def shown(events):
-    """The text that a listener ends up with."""
+def shown(events, kind="text"):
+    """The text, or the thinking, that a listener ends up with."""
     kept = streaming = ""
     for event in events:
-        if event.type == "text":
+        if event.type == kind:
             streaming += event.text
         elif event.type == "message":
             kept, streaming = kept + streaming, ""
