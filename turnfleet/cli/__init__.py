@@ -1,19 +1,60 @@
-"""The `turnfleet` command. Every command's module is loaded at start, so each imports its heavy parts late."""
+"""The `turnfleet` command. `--help` loads every command's module, so each imports its heavy parts late."""
 
+import importlib
 import io
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
-from turnfleet.cli.commands import approvals, cancel, chat, compact, demo, dev, init, roles, send
 from turnfleet.cli.terminal import INTERRUPTED, report
 from turnfleet_broker.errors import TurnfleetError
+
+# Each command's module and function, in the order that a new user meets them.
+_COMMANDS = {
+    "init": "init.init",
+    "demo": "demo.demo",
+    "dev": "dev.dev",
+    "worker": "roles.worker",
+    "tools": "roles.tools",
+    "gateway": "gateway.gateway",
+    "jobs": "jobs.jobs",
+    "send": "send.send",
+    "chat": "chat.chat",
+    "approvals": "approvals.approvals",
+    "approve": "approvals.approve",
+    "deny": "approvals.deny",
+    "compact": "compact.compact",
+    "status": "status.status",
+    "list": "list_.list_",
+    "tail": "tail.tail",
+    "show": "show.show",
+    "pause": "pausing.pause",
+    "resume": "pausing.resume",
+    "cancel": "cancel.cancel",
+    "retry": "retry.retry",
+    "dead": "dead.dead",
+    "export": "transfer.export",
+    "import": "transfer.import_",
+    "delete": "delete.delete",
+    "doctor": "doctor.doctor",
+    "dev-roles": "dev.dev_roles",
+}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order that a new user meets them
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in _COMMANDS:
+            return None
+        module, _, function = _COMMANDS[name].partition(".")
+        if not (Path(__file__).parent / "commands" / f"{module}.py").exists():
+            return None
+        command: click.Command = getattr(importlib.import_module(f"turnfleet.cli.commands.{module}"), function)
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -32,20 +73,6 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[
-        init.init,
-        demo.demo,
-        dev.dev,
-        roles.worker,
-        roles.tools,
-        send.send,
-        chat.chat,
-        approvals.approvals,
-        approvals.approve,
-        approvals.deny,
-        cancel.cancel,
-        compact.compact,
-    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="turnfleet", message="turnfleet %(version)s")
@@ -53,6 +80,3 @@ def main() -> None:
     """Run Claude agents as a durable service."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace", line_buffering=True)  # a model writes more than some locales can show
-
-
-main.add_command(dev.dev_roles)

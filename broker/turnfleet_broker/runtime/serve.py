@@ -7,7 +7,7 @@ import logging
 import signal
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Protocol
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
@@ -15,14 +15,26 @@ from prometheus_client import make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from turnfleet_broker.errors import ConfigError
-from turnfleet_broker.runtime.role import Role
 
 log = logging.getLogger("turnfleet")
 
 DEFAULT_PORTS = range(9464, 9528)
 
 
-async def serve(*roles: Role[Any], metrics_host: str = "127.0.0.1", metrics_port: int | None = None) -> None:
+class Service(Protocol):
+    @property
+    def live(self) -> bool: ...
+
+    @property
+    def ready(self) -> bool: ...
+
+    async def run(self) -> None: ...
+
+    def drain(self) -> None:
+        """Have `run` return soon."""
+
+
+async def serve(*roles: Service, metrics_host: str = "127.0.0.1", metrics_port: int | None = None) -> None:
     """Run until SIGTERM or SIGINT, then drain. A second SIGINT stops at once.
 
     Without a port, the first free one of `DEFAULT_PORTS` is used.
@@ -42,7 +54,7 @@ async def serve(*roles: Role[Any], metrics_host: str = "127.0.0.1", metrics_port
 
 
 @contextlib.contextmanager
-def _probes(roles: Sequence[Role[Any]], host: str, port: int | None) -> Iterator[None]:
+def _probes(roles: Sequence[Service], host: str, port: int | None) -> Iterator[None]:
     """In a thread, so that they answer while a tool blocks the event loop."""
     metrics = make_wsgi_app()
 
