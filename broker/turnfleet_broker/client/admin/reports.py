@@ -95,7 +95,6 @@ class Worker(Struct, frozen=True, kw_only=True):
     slots: int
     busy: int
     draining: bool
-    started: float
     last_seen: float
     alive: bool
     """False once it has been silent for a lease. It is forgotten five minutes later."""

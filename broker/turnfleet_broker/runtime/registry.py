@@ -1,0 +1,41 @@
+"""What each worker tells the operator of itself."""
+
+import importlib.metadata
+import socket
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from turnfleet_broker.keys import calls_stream, suspects_stream
+from turnfleet_broker.namespace import Namespace
+from turnfleet_broker.records import encode
+
+if TYPE_CHECKING:
+    from turnfleet_broker.runtime.role import Role
+
+_CALLS = calls_stream("")
+
+
+async def report(namespace: Namespace, role: "Role[Any]") -> None:
+    served = [stream for stream in role.streams if suspects_stream(stream) in role.streams]
+    said = {
+        "role": role.kind,
+        "host": socket.gethostname(),
+        "version": _version(),
+        "pools": [stream.removeprefix(_CALLS) for stream in served if stream.startswith(_CALLS)],
+        "slots": role.concurrency,
+        "busy": len(role.leases),
+        "draining": role.draining,
+    }
+    await namespace.shared.run("workers", role.name, int(namespace.settings.lease_seconds * 1000), encode(said))
+
+
+async def leave(namespace: Namespace, name: str) -> None:
+    await namespace.shared.run("workers", name, timeout=0)
+
+
+@cache
+def _version() -> str:
+    try:
+        return importlib.metadata.version("turnfleet")
+    except importlib.metadata.PackageNotFoundError:  # run from a source tree
+        return "unknown"
