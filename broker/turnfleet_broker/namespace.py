@@ -14,7 +14,7 @@ from turnfleet_broker.connection.scripts import Scripts
 from turnfleet_broker.connection.shard import Shard, is_passing
 from turnfleet_broker.connection.topology import Topology
 from turnfleet_broker.connection.url import RedisUrl
-from turnfleet_broker.errors import ConfigError, Unavailable
+from turnfleet_broker.errors import ConfigError, NotFound, Unavailable
 from turnfleet_broker.records import FORMAT
 from turnfleet_broker.settings import Settings
 
@@ -43,10 +43,10 @@ class Namespace:
         self._closing.push_async_callback(self.topology.close)
 
     @classmethod
-    async def open(cls, settings: Settings) -> Self:
+    async def open(cls, settings: Settings, *, create: bool = True) -> Self:
         self = cls(settings)
         try:
-            await self._open()
+            await self._open(create)
         except BaseException as error:
             await self.close()
             if isinstance(error, exceptions.AuthenticationError | exceptions.NoPermissionError):
@@ -87,7 +87,7 @@ class Namespace:
             while (cursor := await shard.run("erase_keys", cursor, timeout=_OPEN_SECONDS)) not in (b"0", 0):
                 pass
 
-    async def _open(self) -> None:
+    async def _open(self, create: bool) -> None:
         settings, topology = self.settings, self.topology
         servers = await self._discover()
         for server in servers:
@@ -105,9 +105,10 @@ class Namespace:
             replicas if settings.min_replicas is None else settings.min_replicas,
         )
         self.shared = Shard(keys.shared_prefix(settings.namespace), topology, scripts, hints, 0)
-        stored_format, count, self.min_replicas = map(
-            int, await self.shared.run("open_namespace", *wanted, timeout=_OPEN_SECONDS)
-        )
+        stored = await self.shared.run("open_namespace", *wanted if create else (), timeout=_OPEN_SECONDS)
+        if None in stored:
+            raise NotFound(f"there is no namespace {settings.namespace!r} in Redis at {topology.url}")
+        stored_format, count, self.min_replicas = map(int, stored)
         self._check_agreement(
             format=(stored_format, FORMAT),
             partitions=(count, settings.partitions),

@@ -26,13 +26,13 @@ class Connections:
         self._agents: set[str] = set()
         self._agents_until = 0.0
 
-    async def namespace(self) -> Namespace:
+    async def namespace(self, *, create: bool = True) -> Namespace:
         if not self._namespace:
             async with self._opening:
                 if self._closed:
                     raise TurnfleetError("the client was closed")
                 if not self._namespace:
-                    self._namespace = await Namespace.open(self.settings)
+                    self._namespace = await Namespace.open(self.settings, create=create)
                     self._readers = Readers(self.settings.heartbeat_seconds)
         return self._namespace
 
