@@ -4,6 +4,7 @@ Python names only prefixes and streams; the keys under a prefix are listed in `l
 """
 
 import itertools
+import re
 import zlib
 from functools import cache
 from urllib.parse import quote, unquote
@@ -14,7 +15,7 @@ from turnfleet_broker.errors import InvalidRequest
 
 MAX_ID_BYTES = 256
 NAME = r"[A-Za-z0-9_.-]{1,64}"
-"""What namespaces and agents may be called."""
+"""What namespaces, agents and labels may be called."""
 
 DELEGATE = "delegate"
 """The tool that starts a sub-agent."""
@@ -46,6 +47,13 @@ def checked_id(value: object, what: str) -> bytes:
 def conversation_key(tenant: str, conversation: str) -> str:
     """Percent-encoded, so that no id can pose as a separator, a hash tag or another tenant."""
     return f"{quote(checked_id(tenant, 'a tenant'), '')}:{quote(checked_id(conversation, 'a conversation id'), '')}"
+
+
+def label_term(name: str, value: str) -> str:
+    """How the indexes name a label."""
+    if not isinstance(name, str) or not re.fullmatch(NAME, name):
+        raise InvalidRequest(f"a label's name must be 1 to 64 letters, digits, '_', '.' or '-', not {name!r:.80}")
+    return f"label:{name}={quote(checked_id(value, f'the label {name}'), '')}"
 
 
 def split_key(key: str) -> tuple[str, str]:

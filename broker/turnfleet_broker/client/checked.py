@@ -15,6 +15,7 @@ from turnfleet_broker.records import encode
 
 MAX_CONTEXT_BYTES = 64 << 10
 MAX_REMARK = 10_000
+MAX_LABELS = 32
 
 
 def cursor(text: str | None) -> Cursor:
@@ -60,6 +61,14 @@ def context(given: Mapping[str, Any] | None) -> bytes:
     if len(encoded) > MAX_CONTEXT_BYTES:
         raise InvalidRequest(f"context has {len(encoded)} bytes as JSON; the limit is {MAX_CONTEXT_BYTES}")
     return encoded
+
+
+def labels(given: Mapping[str, str] | None) -> list[str]:
+    if given is None:
+        return []
+    if not isinstance(given, Mapping) or len(given) > MAX_LABELS:
+        raise InvalidRequest(f"labels must be a mapping of at most {MAX_LABELS} names to texts")
+    return [keys.label_term(name, value) for name, value in given.items()]
 
 
 def choice(name: str, value: str, literal: Any) -> None:

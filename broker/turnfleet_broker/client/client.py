@@ -82,6 +82,7 @@ class Client:
         attachments: Sequence[Attachment] = (),
         hidden: Sequence[str] = (),
         history: Sequence[Mapping[str, Any]] = (),
+        labels: Mapping[str, str] | None = None,
     ) -> Turn:
         """Store a turn. Once this returns, the turn gets exactly one result.
 
@@ -99,6 +100,7 @@ class Client:
             attachments: Images, PDFs and pasted text, which go before the input.
             hidden: Messages that only the model sees, after the input.
             history: Messages that a new conversation starts with, as the Messages API has them.
+            labels: To list, export or erase by, such as `{"customer": "u9"}`. The conversation keeps each for good.
         """
         if not isinstance(agent, str) or not re.fullmatch(keys.NAME, agent):
             raise InvalidRequest(f"{agent!r:.80} cannot be the name of an agent")
@@ -116,10 +118,11 @@ class Client:
             turn, agent, content, priority, model or "", effort or "", names, mode=mode, hidden=checked.hidden(hidden)
         )
         extras = checked.retention_ms(retention), checked.context(context), history_records(history) if history else ()
+        terms = checked.labels(labels)
         await self._connections.check_agent(agent)
         if wishes:
             await check_allowed(self._connections, agent, wishes)
-        return await enqueue(self._connections, key, record, when_busy, *extras)
+        return await enqueue(self._connections, key, record, when_busy, *extras, terms)
 
     async def compact(self, conversation: str, *, instructions: str = "") -> Turn:
         """Have the history replaced by a summary. This is a turn: it waits for those before it, and has a result."""

@@ -26,7 +26,7 @@ async def fork(connections: Connections, source: str, target: str, turn: str | N
             case b"lost":
                 raise Unavailable("the copy was lost before it was complete; nothing was stored")
 
-    stored_context, *retentions = await connections.run("context", source)
+    stored_context, *inherited = await connections.run("context", source)
     try:
         async for flat in _whole_turns(connections, source, turn):
             await step("copy", copied, *flat)
@@ -36,7 +36,7 @@ async def fork(connections: Connections, source: str, target: str, turn: str | N
                     handed_over = isinstance(entry.record, records.HandedOver)
         # No person has the copy, and the model must be told so.
         added = [records.Forked(split_key(source)[1]), *[records.HandedBack("", "")] * handed_over]
-        await step("finish", copied, context or stored_context, *retentions, *map(encode, added))
+        await step("finish", copied, context or stored_context, *inherited, *map(encode, added))
     except (Conflict, NotFound, Overloaded):
         with suppress(TurnfleetError):  # then it expires
             await step("abandon")

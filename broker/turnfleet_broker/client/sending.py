@@ -22,13 +22,17 @@ async def enqueue(
     retention: bytes = b"",
     context: bytes = b"",
     history: Sequence[bytes] = (),
+    labels: Sequence[str] = (),
+    reply_to: str = "",
 ) -> Turn:
     settings, stream = connections.settings, _STREAMS[record.priority]
     envelope = b"\n".join((record.turn.encode(), stream.encode(), retention, context, encode(record)))
     most = settings.max_queued if record.priority == "interactive" else settings.max_queued_background
     share = math.ceil(most / len((await connections.namespace()).partitions))
+    limits = settings.max_queued_per_conversation, share
+    terms = " ".join([f"agent:{record.agent}", *labels]) if record.agent else ""
     verdict, *tail = await connections.run(
-        "send", key, envelope, record.agent, when_busy, settings.max_queued_per_conversation, share, *history
+        "send", key, envelope, record.agent, when_busy, *limits, terms, reply_to, *history
     )
     match verdict:
         case b"conversation_full":
@@ -37,6 +41,8 @@ async def enqueue(
             raise Overloaded(f"the queue of {record.priority} turns is full (its limit is {most})")
         case b"memory_full":
             raise Overloaded(MEMORY_FULL)
+        case b"too_many_labels":
+            raise InvalidRequest(f"a conversation can have at most {tail[0]} labels")
         case b"exists":
             raise Conflict("only a new conversation can be given a starting history")
         case b"busy":

@@ -1,4 +1,4 @@
--- uses: lanes calls
+-- uses: lanes calls pauses
 -- The only way in which a coordinator changes the log, and how it reads it.
 -- ARGV: conversation, token, how many commits this claim has made, the last entry it has seen or '', then
 -- an operation and two arguments, as often as needed.
@@ -14,6 +14,20 @@ if #ARGV == 4 or tonumber(ARGV[3]) <= c.commits then return {'done', NOW, news, 
 -- Nothing is decided in ignorance of a cancel or a failure, and no wake-up is lost by parking.
 if more or number_of(after) < c.alarm or (ARGV[#ARGV - 2] == 'park' and #news > 0) then
   return {'stale', NOW, news, more and 1 or 0}
+end
+
+local function starts_work(operation, argument)
+  if operation == 'log' then return string.find(argument, '^{"type":"step_started"') end
+  return (operation == 'dispatch' or operation == 'await_caller') and not cjson.decode(argument).traits.read_only
+end
+
+-- To its coordinator a pause is a lost claim, so going on later is the same as after a crash.
+for i = 5, is_paused(c) and #ARGV or 0, 3 do
+  if starts_work(ARGV[i], ARGV[i + 1]) then
+    release(c)
+    hold(c)
+    return {'fenced'}
+  end
 end
 
 local operations = {}
@@ -148,6 +162,10 @@ function operations.finish(result, shared_result)
     redis.call('HDEL', c.state, 'joined')
   end
   ending(c.turn, result)
+  if not string.find(c.turn, '^idle%-') then
+    set(c, 'last', c.turn)
+    set(c, 'failed', string.find(result, '^{"status":"failed"') and '1' or '')
+  end
   set(c, 'turn', '')
   set(c, 'deaths', 0)
   release(c)

@@ -7,7 +7,8 @@ if not c and ARGV[7] ~= '1' then return 'gone' end
 if not has_room_for(2 * #ARGV[5]) then return 'memory_full' end
 if not c then
   c = create_conversation(ARGV[1])
-  redis.call('ZADD', P .. 'conversations', NOW, c.key)
+  add_terms(c, '')
+  save(c)
 end
 local context = ARGV[6] ~= '' and ARGV[6] or redis.call('HGET', c.state, 'context') or '{}'
 run_errand(ARGV[2], {pool = ARGV[3], name = ARGV[4], input = ARGV[5]}, context)

@@ -3,7 +3,7 @@
 -- ARGV: the new conversation, an id for this fork, and one of:
 --
 --   'copy', the last id copied so far, entries
---   'finish', the last id, context, the two retentions, records to add
+--   'finish', the last id, context, the two retentions, the agent, index terms, records to add
 --   'abandon'
 
 local key, staged, last = ARGV[1], P .. 'fork:' .. ARGV[2], ARGV[4]
@@ -30,10 +30,10 @@ end
 redis.call('RENAME', staged, P .. 'log:' .. key)
 redis.call('PERSIST', P .. 'log:' .. key)
 redis.call('HSET', state, 'created', NOW, 'number', number_of(last), 'tail', last, 'fork', ARGV[2])
-redis.call('HSET', state, 'context', ARGV[5], 'retention', ARGV[6], 'agent_retention', ARGV[7])
-redis.call('ZADD', P .. 'conversations', NOW, key)
+redis.call('HSET', state, 'context', ARGV[5], 'retention', ARGV[6], 'agent_retention', ARGV[7], 'agent', ARGV[8])
 local c = load_conversation(key)
-for i = 8, #ARGV do append(c, ARGV[i]) end
+add_terms(c, ARGV[9])
+for i = 10, #ARGV do append(c, ARGV[i]) end
 rest(c)
 save(c)
 return 'done'

@@ -1,4 +1,4 @@
--- uses: take lanes
+-- uses: take lanes pauses
 -- Binds tickets to conversations, and starts the next turn of each that is between turns.
 -- A claim is {ticket, conversation, turn, deaths, frame}.
 
@@ -31,6 +31,10 @@ return take(function(id, fields)
   local c = key and load_conversation(key)
   -- A suspect's ticket may outlive it, and must not fetch a namesake out of its lane.
   if not c or c.phase ~= 'queued' or fields.conversation and c.deaths == 0 then return remove(stream, id) end
+  if is_paused(c) and (c.turn ~= '' or redis.call('EXISTS', P .. 'inbox:' .. key) == 1) then
+    remove(stream, id)
+    return hold(c)
+  end
   if c.turn == '' then start_turn(c) end
   if c.turn == '' then  -- its turns were withdrawn
     remove(stream, id)

@@ -1,4 +1,4 @@
--- uses: conversation
+-- uses: conversation outbox
 -- An approval is waiting for as long as it is in asks:<c>. It is also listed for its tenant, oldest first.
 
 local function approvals_of(c)
@@ -10,6 +10,7 @@ local function ask_approval(c, call, record)
   local listing = NOW .. ' ' .. c.key .. ' ' .. string.format('%012d', c.number)
   redis.call('HSET', P .. 'asks:' .. c.key, call, listing)
   redis.call('ZADD', approvals_of(c), 0, listing)
+  post_webhook(c, 'approval_requested')
 end
 
 -- False if it was not waiting.

@@ -8,7 +8,10 @@
 --   idle:<stream>  consumers:<stream>  swept:<stream>     who reads a stream
 --   ring:<stream>  lane:<stream>:<tenant>  bound          whose turn it is, and which ticket they got
 --   gates  gate:<name>                                    who waits for a model or a tenant's cap
---   meta  timers  expiry  conversations  dead
+--   index:<term>                                          root conversations, by when they were created
+--   pauses  held                                          what an operator has paused, and who waits for that
+--   subscriptions  outbox:<kind>  dead  posted:<c>        what is to leave the slot, and what could not be done
+--   meta  timers  expiry
 --
 -- No key has the prefix itself as its name. So while Cluster moves the slot, it answers ASK before
 -- the script runs, and we wait for the move to end instead of seeing half of the keys.

@@ -58,7 +58,7 @@ local function end_errand(c, call, outcome, content)
     if discard.failures < DISCARD_TRIES and (call.deaths or 0) < POISON_DEATHS then
       set(c, 'retry', cjson.encode(discard))
     else
-      redis.call('XADD', P .. 'dead', 'MAXLEN', '~', 10000, '*', 'stream', call.stream, 'entry', call.entry,
+      bury('', 'stream', call.stream, 'entry', call.entry, 'discard', cjson.encode(discard), 'errand', c.key,
         'reason', discard.name .. ' ' .. discard.input .. ' was given up: ' .. content)
     end
   end

@@ -16,18 +16,20 @@ local function load_conversation(key)
   if loaded[key] then return loaded[key] end
   local state = P .. 'state:' .. key
   local f = redis.call('HMGET', state, 'created', 'number', 'tail', 'turn', 'phase', 'token', 'owner',
-    'commits', 'alarm', 'stream', 'deaths', 'gate', 'handed_over')
+    'commits', 'alarm', 'stream', 'deaths', 'gate', 'handed_over', 'listed', 'failed', 'paused')
   if not f[1] then return nil end
   local number = tonumber(f[2])
   loaded[key] = {
     key = key, state = state, created = f[1], number = number, tail = f[3],
     turn = f[4] or '',      -- the turn that has started and not ended
-    phase = f[5] or '',     -- 'queued', 'running', or '' when idle or parked
+    phase = f[5] or '',     -- 'queued', 'running', 'paused', or '' when idle or parked
     token = f[6] or '', owner = f[7] or '', commits = tonumber(f[8]) or 0,
     alarm = tonumber(f[9]) or 0,  -- the last entry that a decision must not have missed
     stream = f[10] or '',   -- where its tickets go
     deaths = tonumber(f[11]) or 0,  -- coordinators lost since it last made progress
     gate = f[12] or '', handed_over = f[13] or '',
+    listed = f[14] or '',   -- the state under which it is indexed
+    failed = f[15] or '', paused = f[16] or '', is_root = not string.find(key, '/', 1, true),
     old_number = number, old_tail = f[3], added = {}, changes = {},
   }
   return loaded[key]
@@ -37,6 +39,29 @@ local function set(c, field, value)
   c[field] = value
   c.changes[#c.changes + 1] = field
   c.changes[#c.changes + 1] = value
+end
+
+-- A root conversation is in the index of each of its terms: all, tenant:<t>, agent:<a>, label:<name>=<value>.
+-- It keeps a term for good, so that erasing by a label finds all that was ever sent under it.
+local function add_terms(c, terms)
+  local old = redis.call('HGET', c.state, 'terms')
+  local all = old or ''
+  for term in string.gmatch(old and terms or 'all tenant:' .. string.match(c.key, '^[^:]*') .. ' ' .. terms, '%S+') do
+    if not string.find(' ' .. all .. ' ', ' ' .. term .. ' ', 1, true) then
+      redis.call('ZADD', P .. 'index:' .. term, c.created, c.key)
+      all = all == '' and term or all .. ' ' .. term
+    end
+  end
+  if all ~= old then redis.call('HSET', c.state, 'terms', all) end
+end
+
+local function index_state(c)
+  local state = c.phase ~= '' and c.phase or c.turn ~= '' and 'waiting' or c.failed ~= '' and 'failed' or 'idle'
+  if state == c.listed then return end
+  if c.listed ~= '' then redis.call('ZREM', P .. 'index:state:' .. c.listed, c.key) end
+  redis.call('ZADD', P .. 'index:state:' .. state, c.created, c.key)
+  set(c, 'listed', state)
+  publish('states', c.key .. ' ' .. c.old_tail)
 end
 
 local function next_id(c, record)
@@ -77,8 +102,10 @@ local function save(c)
     news = frame(c)
     publish('watch:' .. c.key, news)
   end
+  if c.is_root then index_state(c) end
   if #c.changes > 0 then redis.call('HSET', c.state, unpack(c.changes)) end
   c.old_number, c.old_tail, c.added, c.changes = c.number, c.tail, {}, {}
+  if c.is_root then return news end
 
   local root, path = string.match(c.key, '^([^/]*)/([^!].*)')
   root = root and load_conversation(root)

@@ -1,4 +1,4 @@
--- uses: conversation streams
+-- uses: conversation streams outbox
 -- Runnable conversations wait in their tenant's lane, and each puts a ticket on the stream. A ticket
 -- names nobody: whoever takes it gets the next conversation of the tenant whose turn it is.
 
@@ -53,7 +53,13 @@ end
 
 local function end_turn(c, turn, record)
   append(c, record)
-  redis.call('HSET', c.state, 'turn:' .. turn, redis.call('HGET', c.state, 'turn:' .. turn) .. ' ' .. c.tail)
+  local f = redis.call('HMGET', c.state, 'turn:' .. turn, 'reply:' .. turn)
+  redis.call('HSET', c.state, 'turn:' .. turn, f[1] .. ' ' .. c.tail)
+  if f[2] then
+    redis.call('HDEL', c.state, 'reply:' .. turn)
+    post_record(c, 'outbox:replies', 'result', 'reply_to', f[2])
+  end
+  if c.is_root then post_webhook(c, 'result') end
 end
 
 local function next_in_lanes(stream)
@@ -112,7 +118,8 @@ local function leave_gate(c)
 end
 
 local function unpark(c)
-  if c.phase == '' and c.turn ~= '' then
+  if c.phase == '' and c.turn ~= '' or c.phase == 'paused' then
+    if c.phase == 'paused' then redis.call('ZREM', P .. 'held', c.key) end
     redis.call('ZREM', P .. 'timers', c.key)
     leave_gate(c)
     enqueue(c, c.stream)
