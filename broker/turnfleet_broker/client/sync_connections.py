@@ -1,0 +1,72 @@
+"""What a blocking caller needs of its connections besides: new ones after a fork, and no wait without an end."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import cast
+
+from turnfleet_broker.client.background import Loop
+from turnfleet_broker.client.connections import Connections
+from turnfleet_broker.client.cursor import Cursor
+from turnfleet_broker.errors import Unavailable
+from turnfleet_broker.events import Event
+from turnfleet_broker.namespace import Namespace
+
+_PROBE_SECONDS = 1
+
+
+class SyncConnections(Connections):
+    _loop: Loop | None = None
+
+    async def namespace(self, *, create: bool = True) -> Namespace:
+        self._move_in()
+        if self._namespace:
+            return self._namespace
+        seconds = max(self.timeout, 1)
+        try:
+            async with asyncio.timeout(seconds):  # callers queue to connect, so each needs a deadline of its own
+                return await super().namespace(create=create)
+        except TimeoutError:
+            raise Unavailable(f"cannot reach Redis: no answer within {seconds:g} s") from None
+
+    async def close(self) -> None:
+        self._move_in()
+        await super().close()
+
+    async def follow(self, key: str, turn: str, cursor: Cursor) -> AsyncGenerator[Event]:
+        async with aclosing(super().follow(key, turn, cursor)) as events:
+            while True:
+                try:
+                    async with asyncio.TaskGroup() as group:
+                        probing = group.create_task(self._probe(key))
+                        event = await anext(events)
+                        probing.cancel()
+                except ExceptionGroup as errors:
+                    raise errors.exceptions[0] from None
+                yield event
+
+    def __del__(self) -> None:
+        if self._loop and self._namespace:
+            if self._loop.alive:
+                self._loop.call_soon_threadsafe(self._loop.start, self.close)
+            else:
+                self._leave()
+
+    async def _probe(self, key: str) -> None:
+        """A reader would wait for Redis for ever. This raises `Unavailable` as any other call does."""
+        while True:
+            await asyncio.sleep(_PROBE_SECONDS)
+            await self.run("locate", key, "")
+
+    def _move_in(self) -> None:
+        if (loop := cast(Loop, asyncio.get_running_loop())) is not self._loop:
+            self._leave()
+            self._loop = loop
+
+    def _leave(self) -> None:
+        """Forget what was opened before a fork, without touching it."""
+        if self._loop:
+            closed = self._closed
+            self._loop.kept.add(self._namespace)
+            super().__init__(self.settings, self.timeout)
+            self._closed = closed
