@@ -19,7 +19,8 @@ from turnfleet_broker.connection.url import Address
 from turnfleet_broker.errors import TurnfleetError
 from turnfleet_broker.keys import partition_prefix
 from turnfleet_broker.namespace import Namespace
-from turnfleet_broker.runtime import metrics
+from turnfleet_broker.runtime import metrics, registry
+from turnfleet_broker.runtime.census import Census
 from turnfleet_broker.runtime.lease import Lease
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ log = logging.getLogger("turnfleet")
 
 _LEASES_PER_SCRIPT = 500
 _STOP_SECONDS = 2
+_LEAVE_SECONDS = 0.5
 
 
 class Heartbeat:
@@ -57,13 +59,20 @@ class Heartbeat:
             self._loop.run_until_complete(self._task)
 
     async def _run(self) -> None:
-        namespace = await self._open()
+        role, namespace = self._role, await self._open()
+        census = Census(namespace, role.name, role.reaped_streams, role.overseer)
+        metrics.REDIS_UP.labels(role.kind).set_function(census.is_recent)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._every_beat(partial(self._announce, namespace)))
+                tasks.create_task(self._every_beat(census.take))
                 for index in range(len(namespace.partitions)):
                     tasks.create_task(self._every_beat(_PartitionBeat(self, namespace, index).beat))
         finally:
+            if role.drained:
+                with contextlib.suppress(TurnfleetError, TimeoutError):
+                    async with asyncio.timeout(_LEAVE_SECONDS):
+                        await registry.leave(namespace, role.name)
             await namespace.close()
 
     async def _open(self) -> Namespace:
@@ -85,6 +94,7 @@ class Heartbeat:
     async def _announce(self, namespace: Namespace) -> None:
         if not self._role.draining:
             await namespace.announce(self._role.offers)
+        await registry.report(namespace, self._role)
         self.reached_redis_at = time.monotonic()
 
 
@@ -135,6 +145,5 @@ class _PartitionBeat:
         script = "reap_turns" if stream.startswith("turns") else "reap_calls"
         # Never sent again: by the time Redis is back, a grace is due.
         with contextlib.suppress(TurnfleetError):
-            length, reclaimed = await shard.run(script, stream, int(self._lease * 1000), until_ms, timeout=0)
-            metrics.BACKLOG.labels(stream, self._index).set(length)
+            *_, reclaimed = await shard.run(script, stream, int(self._lease * 1000), until_ms, timeout=0)
             metrics.TAKEOVERS.labels(stream).inc(reclaimed)

@@ -15,6 +15,7 @@ from turnfleet_broker.errors import ConfigError
 from turnfleet_broker.keys import suspects_stream
 from turnfleet_broker.namespace import Namespace
 from turnfleet_broker.runtime import metrics
+from turnfleet_broker.runtime.census import Overseer
 from turnfleet_broker.runtime.heartbeat import Heartbeat
 from turnfleet_broker.runtime.lease import Lease, Source
 from turnfleet_broker.runtime.slots import Slots
@@ -42,6 +43,7 @@ class Role(ABC, Generic[L]):
     """Those that it takes work from."""
     reaped_streams: list[str]
     drain_seconds: float
+    overseer: Overseer | None = None
 
     def __init__(self, settings: Settings, concurrency: int) -> None:
         if concurrency < 1:
@@ -52,7 +54,7 @@ class Role(ABC, Generic[L]):
         self.leases: dict[L, asyncio.Task[None]] = {}
         self.takes: dict[Source, int] = {}
         """The numbers of the takes that are under way. They may have claimed work that we have yet to hear of."""
-        self.draining = False
+        self.draining = self.drained = False
         self.out_of_time = False
         """The drain time is over."""
         self._drain_wanted = asyncio.Event()
@@ -120,10 +122,13 @@ class Role(ABC, Generic[L]):
             self._heartbeat = Heartbeat(self)
             metrics.SLOTS.labels(self.kind).set(self.concurrency)
             metrics.SLOTS_USED.labels(self.kind).set_function(self.leases.__len__)
+            for stream in self.reaped_streams:
+                metrics.TAKEOVERS.labels(stream)
             log.info("started", extra={"role": self.kind, "worker": self.name, "slots": self.concurrency})
             self.started.set()
             await self._drain_wanted.wait()
             await self._drain(consumers)
+            self.drained = True
         finally:
             self.draining = True
             for task in (tasks := [*self._chores, *self.leases.values()]):

@@ -30,6 +30,10 @@ class Holds:
         self._working: set[str] = set()
         self._news: asyncio.Queue[str] = asyncio.Queue()
 
+    @property
+    def count(self) -> int:
+        return len(self._held)
+
     def reason(self, model: str) -> str:
         """Why the model's turns wait; empty if they do not."""
         return self._held[model][0] if model in self._held else ""

@@ -32,6 +32,11 @@ class Gate:
         self._coordinators = 1
         self._inside = 0
         self._used_at = self._saving_since = time.monotonic()
+        self._limited_until = 0.0
+
+    def throttled(self, background: bool) -> int:
+        """The steps that wait because of a limit. A busy coordinator's also wait for their next grant, or for CPU."""
+        return self._line.lengths[background] if time.monotonic() < self._limited_until else 0
 
     async def enter(self, input_tokens: int, tenant: str, background: bool) -> Amounts:
         """Wait for the request's turn, and return the estimate that it was charged."""
@@ -133,7 +138,9 @@ class Gate:
         for name, share in zip(KINDS.values(), grant.headroom, strict=True):
             metrics.HEADROOM.labels(self._model, name).set(share)
         self._saving_since = time.monotonic()
-        return max(grant.wait, grant.pause)
+        if wait := max(grant.wait, grant.pause):
+            self._limited_until = self._saving_since + self._account.grant_seconds
+        return wait
 
     def _report(self) -> Report:
         budget, first = self._budget, self._line.first()

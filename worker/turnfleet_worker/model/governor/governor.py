@@ -31,6 +31,10 @@ class Governor:
             self._new.put_nowait(model)
         return Permit(gate, await gate.enter(input_tokens, tenant, background))
 
+    def throttled(self, background: bool) -> int:
+        """May be called from another thread."""
+        return sum(gate.throttled(background) for gate in list(self._gates.values()))
+
     async def _keep(self, model: str) -> None:
         await self._gates[model].run_until_idle()
         del self._gates[model]

@@ -18,6 +18,8 @@ class Waiter:
 class Line:
     def __init__(self) -> None:
         self._rings: list[OrderedDict[str, OrderedDict[Waiter, None]]] = [OrderedDict(), OrderedDict()]
+        self.lengths = [0, 0]
+        """How many interactive and background steps wait."""
 
     def first(self) -> Waiter | None:
         for ring in self._rings:
@@ -27,11 +29,13 @@ class Line:
 
     def add(self, waiter: Waiter) -> None:
         self._rings[waiter.background].setdefault(waiter.tenant, OrderedDict())[waiter] = None
+        self.lengths[waiter.background] += 1
 
     def discard(self, waiter: Waiter) -> None:
         ring = self._rings[waiter.background]
-        if lane := ring.get(waiter.tenant):
-            lane.pop(waiter, None)
+        if (lane := ring.get(waiter.tenant)) and waiter in lane:
+            del lane[waiter]
+            self.lengths[waiter.background] -= 1
             if not lane:
                 del ring[waiter.tenant]
 
