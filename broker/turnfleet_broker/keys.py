@@ -76,6 +76,11 @@ def partition_of(key: str, partitions: int) -> int:
     return zlib.crc32(key.partition("/")[0].encode()) % partitions
 
 
+def intake_key(namespace: str) -> str:
+    """The one key of ours without a hash tag, since people type it."""
+    return f"{namespace}:intake"
+
+
 def shared_prefix(namespace: str) -> str:
     return f"{namespace}:{{shared}}:"
 

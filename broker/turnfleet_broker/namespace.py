@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from functools import partial
 from typing import Self
 
 from redis import exceptions
@@ -64,6 +65,10 @@ class Namespace:
     def partition(self, key: str) -> Shard:
         return self.partitions[keys.partition_of(key, len(self.partitions))]
 
+    def beside(self, key: str) -> Shard:
+        """For scripts on a key that has no hash tag. As the tag of their other keys, it puts those in its slot."""
+        return self._shard(f"{self.settings.namespace}:{{{key}}}:")
+
     async def announce(self, offers: list[str]) -> None:
         """Also writes the namespace's own record again, in case Redis has lost everything."""
         (stored_format, count, _), _ = await asyncio.gather(
@@ -114,10 +119,8 @@ class Namespace:
             partitions=(count, settings.partitions),
             min_replicas=(self.min_replicas, settings.min_replicas),
         )
-        self.partitions = [
-            Shard(keys.partition_prefix(settings.namespace, index, count), topology, scripts, hints, self.min_replicas)
-            for index in range(count)
-        ]
+        self._shard = partial(Shard, topology=topology, scripts=scripts, hints=hints, replicas=self.min_replicas)
+        self.partitions = [self._shard(keys.partition_prefix(settings.namespace, each, count)) for each in range(count)]
         self._closing.callback(asyncio.create_task(self._watch(hints)).cancel)
 
     async def _discover(self) -> list[dict[str, str]]:

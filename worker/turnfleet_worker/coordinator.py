@@ -6,7 +6,10 @@ from collections.abc import Coroutine, Iterable, Mapping
 from typing import Any
 
 from turnfleet_broker import keys
-from turnfleet_broker.namespace import offer
+from turnfleet_broker.namespace import Namespace, offer
+from turnfleet_broker.relay.intake import Intake
+from turnfleet_broker.relay.outbox import stay_subscribed, subscribe
+from turnfleet_broker.relay.replies import Replies
 from turnfleet_broker.results import Result
 from turnfleet_broker.runtime.accounts import Accounts
 from turnfleet_broker.runtime.claim import Claim, Fenced
@@ -53,10 +56,11 @@ class Coordinator(Role[Claim]):
         prices: Mapping[str, Price],
         rate_limits: Mapping[str, RateLimit],
         tenant_limits: LimitsByTenant | None,
+        webhook_events: frozenset[str] = frozenset(),
     ) -> None:
         super().__init__(settings, DEFAULT_CONCURRENCY if concurrency is None else concurrency)
         self.api, self._prices, self._rate_limits, self._tenant_limits = api, prices, rate_limits, tenant_limits
-        self._roots = list(agents)
+        self._roots, self._webhook_events = list(agents), webhook_events
         self._adopt(self._roots)
         self._recent = RecentStates()
         self._closing = contextlib.AsyncExitStack()
@@ -82,7 +86,16 @@ class Coordinator(Role[Claim]):
     async def run(self) -> None:
         async with self._closing:
             self._closing.push_async_callback(self.api.aclose)
+            if self._webhook_events:  # before the first turn is taken, and whether or not `jobs` has ever run
+                await self._subscribe()
             await super().run()
+
+    async def _subscribe(self) -> None:
+        namespace = await Namespace.open(self.settings)
+        try:
+            await subscribe(namespace, self._webhook_events)
+        finally:
+            await namespace.close()
 
     def chores(self) -> list[Coroutine[Any, Any, None]]:
         namespace, heartbeat = self.namespace, self.settings.heartbeat_seconds
@@ -94,6 +107,9 @@ class Coordinator(Role[Claim]):
         self._closing.callback(self.admission.close)
         return [
             *self.timers.loops(),
+            Intake(namespace).run(),
+            *(Replies(namespace, partition).run() for partition in range(len(namespace.partitions))),
+            stay_subscribed(namespace, self._webhook_events),
             governor.run(),
             toolsets.follow(ToolLists(namespace), self._roots, self._adopt, heartbeat),
             holds.publish(),

@@ -4,7 +4,7 @@ import base64
 import copy
 import re
 import secrets
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from msgspec import Raw
@@ -39,6 +39,8 @@ class Client:
     The URL and any other `Settings` default to the `TURNFLEET_` variables. While Redis is away, a call keeps
     trying for `timeout` seconds and then raises `Unavailable`; readers wait for as long as it takes.
     """
+
+    _enqueue: Callable[..., Awaitable[Turn]] = staticmethod(enqueue)
 
     def __init__(
         self, url: str | None = None, *, tenant: str = "default", timeout: float = 30, **settings: Any
@@ -122,7 +124,7 @@ class Client:
         await self._connections.check_agent(agent)
         if wishes:
             await check_allowed(self._connections, agent, wishes)
-        return await enqueue(self._connections, key, record, when_busy, *extras, terms)
+        return await self._enqueue(self._connections, key, record, when_busy, *extras, terms)
 
     async def compact(self, conversation: str, *, instructions: str = "") -> Turn:
         """Have the history replaced by a summary. This is a turn: it waits for those before it, and has a result."""
@@ -236,8 +238,8 @@ class Client:
     async def delete(self, conversation: str) -> bool:
         """Erase the conversation, also in the middle of a turn. False if there was none."""
         key = self._key(conversation)
-        if found := await self._connections.run("locate", key, ""):
-            await self._connections.run("delete", key, found[0])
+        found = await self._connections.run("locate", key, "")
+        await self._connections.run("delete", key, found[0] if found else "")
         return bool(found)
 
     async def messages(self, conversation: str, *, after: str | None = None, limit: int = MAX_PAGE_MESSAGES) -> Page:

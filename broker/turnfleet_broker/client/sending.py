@@ -24,6 +24,7 @@ async def enqueue(
     history: Sequence[bytes] = (),
     labels: Sequence[str] = (),
     reply_to: str = "",
+    receipt: str = "",
 ) -> Turn:
     settings, stream = connections.settings, _STREAMS[record.priority]
     envelope = b"\n".join((record.turn.encode(), stream.encode(), retention, context, encode(record)))
@@ -32,7 +33,7 @@ async def enqueue(
     limits = settings.max_queued_per_conversation, share
     terms = " ".join([f"agent:{record.agent}", *labels]) if record.agent else ""
     verdict, *tail = await connections.run(
-        "send", key, envelope, record.agent, when_busy, *limits, terms, reply_to, *history
+        "send", key, envelope, record.agent, when_busy, *limits, terms, reply_to, receipt, *history
     )
     match verdict:
         case b"conversation_full":

@@ -1,7 +1,7 @@
--- uses: lanes calls memory
+-- uses: lanes calls memory receipts
 -- Accepts a turn. Its id comes from the idempotency key, so a repeat finds it already there.
 -- ARGV: conversation, envelope, agent, what to do if it is busy, limit per conversation, limit per partition,
--- index terms, a stream for the result or '', and a starting history's records.
+-- index terms, a stream for the result or '', a relay's receipt or '', and a starting history's records.
 -- A person's message has 'person' for what to do, and is taken only after a handover.
 
 local MOST_LABELS = 100
@@ -20,8 +20,11 @@ local function agent_is_busy()
 end
 if when_busy ~= 'queue' and when_busy ~= 'person' and not agent_is_busy() then when_busy = 'queue' end
 
-if c and redis.call('HEXISTS', c.state, 'turn:' .. queued.turn) == 1 then return {'known'} end
-if c and ARGV[9] then return {'exists'} end
+if has_receipt(ARGV[9]) or c and redis.call('HEXISTS', c.state, 'turn:' .. queued.turn) == 1 then
+  give_receipt(ARGV[9])
+  return {'known'}
+end
+if c and ARGV[10] then return {'exists'} end
 if when_busy == 'reject' then return {'busy'} end
 if when_busy == 'person' and not handed_over then return {'not_handed_over'} end
 if waiting >= tonumber(ARGV[5]) then return {'conversation_full'} end
@@ -40,7 +43,8 @@ for i = 1, #ARGV do bytes = bytes + #ARGV[i] end
 if not has_room_for(bytes) then return {'memory_full'} end
 
 c = c or create_conversation(key)
-for i = 9, #ARGV do append(c, ARGV[i]) end
+give_receipt(ARGV[9])
+for i = 10, #ARGV do append(c, ARGV[i]) end
 local tail = c.tail
 add_terms(c, ARGV[7])
 if ARGV[3] ~= '' then set(c, 'agent', ARGV[3]) end
