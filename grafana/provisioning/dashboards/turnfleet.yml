@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: turnfleet
+    folder: turnfleet
+    type: file
+    options:
+      path: /var/lib/grafana/dashboards
