@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from turnfleet_broker.content import MAX_INPUT_BYTES, check_image, clean_text
-from turnfleet_broker.errors import InvalidRequest
+from turnfleet_broker.errors import InvalidRequest, TooLarge
 
 _MAX_TITLE_CHARACTERS = 500
 _TOO_LARGE = f"it takes the input over {MAX_INPUT_BYTES // 2**20} MB (images and PDFs count as base64)"
@@ -46,7 +46,7 @@ class Attachment:
         except OSError as error:
             raise InvalidRequest(f"{label}: {error.strerror}") from None
         if len(data) > MAX_INPUT_BYTES:
-            raise InvalidRequest(f"{label}: {_TOO_LARGE}")
+            raise TooLarge(f"{label}: {_TOO_LARGE}")
         return cls(data, os.path.basename(path))
 
 
@@ -62,14 +62,14 @@ def attachment_blocks(attachments: Sequence[Attachment]) -> list[_Block]:
     for index, attachment in enumerate(attachments):
         try:
             if len(attachment.data) > MAX_INPUT_BYTES:
-                raise InvalidRequest(_TOO_LARGE)
+                raise TooLarge(_TOO_LARGE)
             blocks.append(_block(attachment, images))
             size += len(blocks[-1]["source"]["data"].encode())
             if size > MAX_INPUT_BYTES:
-                raise InvalidRequest(_TOO_LARGE)
+                raise TooLarge(_TOO_LARGE)
         except InvalidRequest as error:
             label = f"attachment {attachment.name!r:.200}" if attachment.name else f"attachments[{index}]"
-            raise InvalidRequest(f"{label}: {error}") from None
+            raise type(error)(f"{label}: {error}") from None
     return blocks
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from turnfleet_broker.errors import InvalidRequest
+from turnfleet_broker.errors import InvalidRequest, TooLarge
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -55,7 +55,7 @@ def check_image(data: bytes, *, among: int = 1) -> str:
     if among > MAX_IMAGES:
         raise InvalidRequest(f"there are {among} images; the limit is {MAX_IMAGES}")
     if len(data) > MAX_IMAGE_BYTES:
-        raise InvalidRequest(f"the image has {len(data):,} bytes; the limit is {MAX_IMAGE_BYTES:,} (10 MB in base64)")
+        raise TooLarge(f"the image has {len(data):,} bytes; the limit is {MAX_IMAGE_BYTES:,} (10 MB in base64)")
     image, media_type = open_image(data)
     width, height = image.size
     limit = MAX_SIDE_AMONG_MANY if among > MANY_IMAGES else MAX_IMAGE_SIDE
@@ -87,13 +87,13 @@ def encode_input(input: str | Sequence[Mapping[str, Any]]) -> bytes:
     except (TypeError, RecursionError) as error:
         raise InvalidRequest(f"the input cannot be encoded as JSON: {error}") from None
     if len(encoded) > MAX_INPUT_BYTES:
-        raise InvalidRequest(_TOO_LARGE)
+        raise TooLarge(_TOO_LARGE)
     return encoded
 
 
 def _text_input(text: str) -> list[_Block]:
     if len(text) > MAX_INPUT_BYTES:
-        raise InvalidRequest(_TOO_LARGE)
+        raise TooLarge(_TOO_LARGE)
     if not text or text.isspace():
         raise InvalidRequest("the input is empty or only whitespace")
     return [{"type": "text", "text": _to_builtin(text)}]
@@ -109,7 +109,7 @@ def _block_input(input: object) -> list[_Block]:
         list(input), builtin_types=(bytes, bytearray, memoryview), str_keys=True, enc_hook=_to_builtin
     )
     if _characters(blocks) > MAX_INPUT_BYTES:
-        raise InvalidRequest(_TOO_LARGE)
+        raise TooLarge(_TOO_LARGE)
     placed = _with_nested(blocks, "input")
     images = sum(block["type"] == "image" for _, block in placed)
     for place, block in placed:
@@ -117,7 +117,7 @@ def _block_input(input: object) -> list[_Block]:
         try:
             _check_block(block, images)
         except InvalidRequest as error:
-            raise InvalidRequest(f"{place}: {error}") from None
+            raise type(error)(f"{place}: {error}") from None
     return blocks
 
 

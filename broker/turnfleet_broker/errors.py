@@ -17,6 +17,10 @@ class UnknownAgent(InvalidRequest):
     """No worker has registered an agent of that name."""
 
 
+class TooLarge(InvalidRequest):
+    """An input, an image, a context or an answer is over its limit in bytes."""
+
+
 class NotFound(TurnfleetError, LookupError):
     """The conversation or the turn does not exist, or no longer does."""
 

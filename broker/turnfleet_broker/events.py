@@ -17,6 +17,8 @@ class Message(Struct, frozen=True):
     interrupted: bool = False
     author: str = ""
     """The person who wrote it in the agent's place, after a handover."""
+    command: str = ""
+    """The slash command whose answer it is."""
 
     @property
     def text(self) -> str:
@@ -40,6 +42,8 @@ class TurnStartedEvent(_Event, frozen=True, tag="turn_started"):
 class TextEvent(_Event, frozen=True, tag="text"):
     type: ClassVar[Literal["text"]] = "text"
     text: str
+    command: str = ""
+    """The slash command whose answer it is."""
 
 
 class ThinkingEvent(_Event, frozen=True, tag="thinking"):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from turnfleet_broker.content import MANY_IMAGES, MAX_IMAGES, MAX_INPUT_BYTES, check_image, encode_input
-from turnfleet_broker.errors import InvalidRequest
+from turnfleet_broker.errors import InvalidRequest, TooLarge
 
 MAX_MESSAGES = 50_000  # Half of the API's limit, which leaves the conversation room to go on.
 
@@ -45,7 +45,7 @@ def encode_history(messages: Sequence[Mapping[str, Any]]) -> bytes:
     calls.answer([])
     encoded = msgspec.json.encode(merged)
     if len(encoded) > MAX_INPUT_BYTES:
-        raise InvalidRequest(_TOO_LARGE)
+        raise TooLarge(_TOO_LARGE)
     return encoded
 
 
@@ -61,7 +61,7 @@ def _checked_blocks(messages: object) -> Iterator[_Placed]:
             encoded = _encode(content)
             size += len(encoded)
             if size > MAX_INPUT_BYTES:
-                raise InvalidRequest(_TOO_LARGE)
+                raise TooLarge(_TOO_LARGE)
         for position, block in enumerate(msgspec.json.decode(encoded)):  # A copy, of nothing but JSON's types.
             with _at(place := f"history[{index}].content[{position}]"):
                 if _kind(block) not in _THINKING:
@@ -156,7 +156,7 @@ def _content_block(block: _Block) -> _Block:
     try:
         checked: _Block = msgspec.json.decode(encode_input([block]))[0]
     except InvalidRequest as error:
-        raise InvalidRequest(str(error).removeprefix("input[0]").removeprefix(": ")) from None
+        raise type(error)(str(error).removeprefix("input[0]").removeprefix(": ")) from None
     return checked
 
 
@@ -238,4 +238,4 @@ def _at(place: str) -> Iterator[None]:
     try:
         yield
     except InvalidRequest as error:
-        raise InvalidRequest(f"{place}: {error}") from None
+        raise type(error)(f"{place}: {error}") from None

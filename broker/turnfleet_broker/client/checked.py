@@ -10,7 +10,7 @@ from turnfleet_broker import keys
 from turnfleet_broker.attachments import Attachment, attachment_blocks
 from turnfleet_broker.client.cursor import Cursor
 from turnfleet_broker.content import clean_text, encode_input
-from turnfleet_broker.errors import InvalidRequest
+from turnfleet_broker.errors import InvalidRequest, TooLarge
 from turnfleet_broker.records import encode
 
 MAX_CONTEXT_BYTES = 64 << 10
@@ -59,7 +59,7 @@ def context(given: Mapping[str, Any] | None) -> bytes:
             f"context must be a mapping that can be written as JSON ({type(error).__name__})"
         ) from None
     if len(encoded) > MAX_CONTEXT_BYTES:
-        raise InvalidRequest(f"context has {len(encoded)} bytes as JSON; the limit is {MAX_CONTEXT_BYTES}")
+        raise TooLarge(f"context has {len(encoded)} bytes as JSON; the limit is {MAX_CONTEXT_BYTES}")
     return encoded
 
 

@@ -235,6 +235,9 @@ class Client:
         if not await self._connections.run("append", self._key(conversation), encode(ModelSet(model or ""))):
             raise NotFound(f"there is no conversation {conversation!r}")
 
+    async def exists(self, conversation: str) -> bool:
+        return bool(await self._connections.run("locate", self._key(conversation), ""))
+
     async def delete(self, conversation: str) -> bool:
         """Erase the conversation, also in the middle of a turn. False if there was none."""
         key = self._key(conversation)

@@ -86,7 +86,7 @@ class Cursor(Struct):
         if type(record) is records.Replied:
             yield from self._rest_of(record)
         elif type(record) is records.Commanded and (said := self._show(record.answer, 0, False)):
-            yield said
+            yield replace(said, command=record.name)
         elif ends_turn and self.attempt:
             yield self._discard()
         self.tail, self.number = entry.id, number_of(entry.id)
@@ -226,7 +226,8 @@ class Cursor(Struct):
 
 def message_of(turn: str, record: Spoken) -> Message:
     if isinstance(record, records.Commanded):
-        return Message(turn, "assistant", [{"type": "text", "text": record.answer}] * bool(record.answer))
+        blocks = [{"type": "text", "text": record.answer}] * bool(record.answer)
+        return Message(turn, "assistant", blocks, command=record.name)
     if isinstance(record, records.Imported):
         return Message(turn, record.role, _decode(record.content))
     if isinstance(record, records.Replied):

@@ -4,7 +4,7 @@ import hashlib
 
 from turnfleet_broker.client.connections import Connections
 from turnfleet_broker.content import MAX_INPUT_BYTES, clean_text
-from turnfleet_broker.errors import Conflict, InvalidRequest, NotFound
+from turnfleet_broker.errors import Conflict, InvalidRequest, NotFound, TooLarge
 from turnfleet_broker.keys import resolve, split_key
 from turnfleet_broker.records import encode
 
@@ -21,7 +21,7 @@ async def respond(connections: Connections, key: str, request_id: str, value: ob
     if is_question and not content.startswith((b"{", b"null")):
         raise InvalidRequest("the answer to a tool's question must be a mapping, or None to decline")
     if len(content) > (most := _MAX_ANSWER_BYTES if is_question else MAX_INPUT_BYTES):
-        raise InvalidRequest(f"the answer is over {most >> 20} MB")
+        raise TooLarge(f"the answer is over {most >> 20} MB")
     outcome = "error" if is_error else "ok"
     digest = hashlib.blake2b(content, digest_size=12, person=outcome.encode()).hexdigest()
     match await connections.run("respond", key, own_id, outcome, content, digest):

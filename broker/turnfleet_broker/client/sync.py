@@ -116,6 +116,7 @@ class SyncClient:
     handback = _blocking(Client.handback)
     fork = _blocking(Client.fork)
     set_model = _blocking(Client.set_model)
+    exists = _blocking(Client.exists)
     delete = _blocking(Client.delete)
     messages = _blocking(Client.messages)
     close = _blocking(Client.close)
