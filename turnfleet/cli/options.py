@@ -24,8 +24,8 @@ def variable(name: str) -> str:
     return f"TURNFLEET_{name.upper()}"
 
 
-def _option(name: str, **details: Any) -> Callable[[F], F]:
-    return click.option(f"--{name.replace('_', '-')}", envvar=variable(name), show_envvar=True, **details)
+def _option(name: str, flag: str = "", **details: Any) -> Callable[[F], F]:
+    return click.option(flag or f"--{name.replace('_', '-')}", name, envvar=variable(name), show_envvar=True, **details)
 
 
 def _setting(name: str) -> Callable[[F], F]:
@@ -47,7 +47,7 @@ def role_options(log_level: str = "info") -> Callable[[F], F]:
     """For commands that run roles. `RoleOptions.of` takes what they give."""
     return _together(
         click.argument("target", metavar="MODULE:app"),
-        _option("concurrency", type=click.IntRange(1), metavar="N", help="Turns, or tool calls, to run at once."),
+        _option("concurrency", type=click.IntRange(1), metavar="N", help="Turns, tool calls or requests at once."),
         _option(
             "metrics_port", type=click.IntRange(0, 65535), metavar="PORT", help="By default, a free one from 9464."
         ),
@@ -73,6 +73,32 @@ class RoleOptions(msgspec.Struct, frozen=True):
     def of(cls, flags: dict[str, Any]) -> "RoleOptions":
         own = {name: value for name, value in flags.items() if name not in _SETTINGS}
         return cls(**own, settings=Settings.load(**{name: flags[name] for name in _SETTINGS}))
+
+
+def _origins(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    return [origin for each in given for origin in each.split(",") if origin]
+
+
+def gateway_options(port_help: str) -> Callable[[F], F]:
+    """The variables say HTTP, since Kubernetes sets TURNFLEET_PORT for a service of that name."""
+    return _together(
+        _option("http_port", "--port", type=click.IntRange(0, 65535), metavar="PORT", help=port_help),
+        _option(
+            "http_host",
+            "--host",
+            default="127.0.0.1",
+            metavar="HOST",
+            help="Where HTTP listens. Beyond loopback, it needs TURNFLEET_API_KEYS.",
+        ),
+        _option(
+            "allow_origins",
+            "--allow-origin",
+            multiple=True,
+            callback=_origins,
+            metavar="ORIGIN",
+            help="A web origin that may use read tokens; repeat it for more.",
+        ),
+    )
 
 
 def caller_options() -> Callable[[F], F]:

@@ -16,7 +16,7 @@ from turnfleet_broker.namespace import Namespace
 from turnfleet_broker.runtime.logs import configure_logs
 
 if TYPE_CHECKING:
-    from turnfleet_broker.runtime.role import Role
+    from turnfleet_broker.runtime.serve import Service
 
 _EXIT_SECONDS = 2
 
@@ -42,7 +42,7 @@ def run(main: Coroutine[Any, Any, None]) -> None:
         _leave_soon(0)
 
 
-async def serve_roles(options: RoleOptions, *roles: "Role[Any]") -> None:
+async def serve_roles(options: RoleOptions, *roles: "Service") -> None:
     """Until they have drained."""
     from turnfleet_broker.runtime.serve import serve
 

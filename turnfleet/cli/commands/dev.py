@@ -2,22 +2,27 @@
 
 import asyncio
 import os
+import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, ExitStack, suppress
 from importlib.util import cache_from_source
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from turnfleet.app import App
 from turnfleet.cli import children, discovery, process
+from turnfleet.cli.commands.gateway import PORT, make_gateway
 from turnfleet.cli.loading import parse_target
-from turnfleet.cli.options import RoleOptions, role_options
+from turnfleet.cli.options import RoleOptions, gateway_options, role_options
 from turnfleet.cli.terminal import one_line, report
-from turnfleet_broker.embedded import embedded
+from turnfleet_broker.embedded import LOOPBACK, embedded
 from turnfleet_broker.errors import ConfigError, TurnfleetError
+
+if TYPE_CHECKING:
+    from turnfleet.gateway import Gateway
 
 _DRAIN_SECONDS = 1
 _MISCONFIGURED = 78
@@ -26,9 +31,12 @@ _MISCONFIGURED = 78
 
 @click.command()
 @click.option("--scripted", is_flag=True, help="Use a model that only echoes, and needs no API key.")
+@gateway_options(f"By default {PORT}, or a free one if that is taken.")
 @role_options(log_level="warning")
-def dev(target: str, scripted: bool, **flags: Any) -> None:
-    """Run all roles, and reload them when a Python file changes.
+def dev(
+    target: str, scripted: bool, http_port: int | None, http_host: str, allow_origins: list[str], **flags: Any
+) -> None:
+    """Run all roles, the gateway too, and reload them when a Python file changes.
 
     Unless a Redis is named, it starts one. `send`, `chat` and the other commands find it from this folder and below.
     """
@@ -45,6 +53,8 @@ def dev(target: str, scripted: bool, **flags: Any) -> None:
         click.echo(f"Redis: {description}")
 
         env = os.environ | children.as_variables(**flags | {"redis_url": url, "drain_seconds": drain_seconds})
+        port = http_port or _free_port(PORT if http_port is None else 0)  # chosen here, so that it outlasts a reload
+        env |= children.as_variables(http_port=port, http_host=http_host, allow_origins=",".join(allow_origins))
         arguments = ["dev-roles", target]
         if scripted:
             click.echo(
@@ -53,6 +63,15 @@ def dev(target: str, scripted: bool, **flags: Any) -> None:
             env = children.without_proxy_for_loopback(env)
             arguments.append("--scripted")
         _supervise(arguments, env, drain_seconds, _edits({project, sources}))
+
+
+def _free_port(preferred: int) -> int:
+    try:
+        listener = socket.create_server((LOOPBACK, preferred))
+    except OSError:
+        listener = socket.create_server((LOOPBACK, 0))
+    with listener:
+        return int(listener.getsockname()[1])
 
 
 def _supervise(arguments: list[str], env: dict[str, str], drain_seconds: float, edits: Iterator[set[Path]]) -> None:
@@ -101,18 +120,23 @@ def _say_reloading(edited: set[Path]) -> None:
 
 @click.command(hidden=True)
 @click.option("--scripted", is_flag=True)
+@gateway_options("")
 @role_options()
-def dev_roles(target: str, scripted: bool, **flags: Any) -> None:
+def dev_roles(
+    target: str, scripted: bool, http_port: int, http_host: str, allow_origins: list[str], **flags: Any
+) -> None:
     """The child of `dev`."""
     options = RoleOptions.of(flags)
     try:
-        process.run(_serve_all(process.start(target, options), options, scripted))
+        app = process.start(target, options)
+        gateway = make_gateway(app, options.settings, http_host, http_port, allow_origins)
+        process.run(_serve_all(app, options, scripted, gateway))
     except TurnfleetError as error:
         report(error)
         raise SystemExit(_MISCONFIGURED) from None
 
 
-async def _serve_all(app: App, options: RoleOptions, scripted: bool) -> None:
+async def _serve_all(app: App, options: RoleOptions, scripted: bool, gateway: "Gateway") -> None:
     async with AsyncExitStack() as stack:
         url = key = None
         if scripted:
@@ -124,11 +148,13 @@ async def _serve_all(app: App, options: RoleOptions, scripted: bool) -> None:
         except ConfigError as error:
             raise ConfigError(f"{error} (or try the app without a model: add --scripted)") from None
         tool_worker = app.tool_worker(options.settings, None, options.concurrency)
-        stack.callback(asyncio.create_task(_say_ready(app, coordinator.started, tool_worker.started)).cancel)
-        await process.serve_roles(options, coordinator, tool_worker)
+        started = coordinator.started, tool_worker.started, gateway.started
+        stack.callback(asyncio.create_task(_say_ready(app, gateway.url, *started)).cancel)
+        await process.serve_roles(options, coordinator, tool_worker, gateway)
 
 
-async def _say_ready(app: App, *started: asyncio.Event) -> None:
+async def _say_ready(app: App, url: str, *started: asyncio.Event) -> None:
     for each in started:
         await each.wait()
+    click.echo(f"HTTP: {url}")
     click.echo(f"Ready: {', '.join(app.agents)}. In another terminal: turnfleet chat {next(iter(app.agents))}")

@@ -1,0 +1,70 @@
+"""A request, as the routes see it."""
+
+from functools import cache
+from typing import Annotated, Any
+
+import msgspec
+from litestar import Request
+from litestar.datastructures import State
+from litestar.params import HeaderParameter, PathParameter, QueryParameter
+from litestar.types import Receive, Scope, Send
+
+from turnfleet.gateway.keys import Grant
+from turnfleet_broker.client.client import Client
+from turnfleet_broker.client.history import MAX_PAGE_MESSAGES
+from turnfleet_broker.errors import InvalidRequest
+from turnfleet_broker.keys import MAX_ID_BYTES
+
+CONVERSATION = "/conversations/{conversation:str}"
+
+Id = Annotated[str, PathParameter(description=f"Any text of up to {MAX_ID_BYTES} bytes, percent-encoded.")]
+After = Annotated[str | None, QueryParameter(description="An event's id or a page's cursor, to go on from.")]
+LastEventId = Annotated[str | None, HeaderParameter(name="Last-Event-ID", description="Overrides `after`.")]
+Limit = Annotated[int, QueryParameter(ge=1, le=1000)]
+MessageLimit = Annotated[int, QueryParameter(ge=2, le=MAX_PAGE_MESSAGES)]
+IdempotencyKey = Annotated[
+    str | None, HeaderParameter(name="Idempotency-Key", description="The same key gives the same turn.")
+]
+
+
+class Body(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A misspelt field is refused: it might have been `mode` or `retention`."""
+
+
+class Call(Request[None, None, State]):
+    grant: Grant
+    expires_at: float
+    """Of its read token."""
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        super().__init__(scope, receive, send)
+        self.raw_headers = dict(scope["headers"])
+
+    @property
+    def fleet(self) -> Client:
+        """The client of the caller's tenant."""
+        return self.grant.client
+
+    async def body(self) -> bytes:
+        """A body none of whose fields is needed may be left out."""
+        return await super().body() or b"{}"
+
+    async def json(self) -> Any:
+        """Straight into the handler's type. Litestar would go by way of dicts, and take "1" for 1."""
+        try:
+            return _decoder(self.scope["route_handler"]).decode(await self.body())
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InvalidRequest(f"the body is not as expected: {error!s:.300}") from None
+
+
+def utf8(header: str | None) -> str | None:
+    """Headers arrive as Latin-1. An idempotency key must be the same one here as in `Client`."""
+    try:
+        return header and header.encode("latin-1").decode()
+    except UnicodeDecodeError:
+        raise InvalidRequest("a header is not UTF-8") from None
+
+
+@cache
+def _decoder(handler: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(handler.parsed_fn_signature.parameters["data"].annotation)

@@ -1,0 +1,1 @@
+"""The routes. Each is named after the method of `Client` that it calls."""
