@@ -32,6 +32,10 @@ class Topology:
         self._refreshed_at = 0.0
         self._closed = False
 
+    @property
+    def primaries(self) -> list[Address]:
+        return list(dict.fromkeys(self._layout.primaries))
+
     def primary(self, slot: int) -> Address:
         if (address := self._in_use.get(slot)) is None:
             first_slots, primaries, _ = self._layout
@@ -57,7 +61,16 @@ class Topology:
                     raise ConfigError(f"{self.url} is not a Cluster, so the URL must name one host")
                 return [info]
         await self._look()
-        return [await self._info(address) for address in set(self._layout.primaries)]
+        return [await self.info(address) for address in self.primaries]
+
+    async def info(self, address: Address) -> dict[str, str]:
+        try:
+            text: bytes = await self.link(address).call(pack("INFO"))
+        except exceptions.ResponseError as error:
+            if "unknown command" not in str(error):  # the in-memory server has no INFO
+                raise
+            return {}
+        return dict(line.partition(":")[::2] for line in text.decode(errors="replace").splitlines())
 
     async def refresh(self) -> None:
         """Look again. Many callers share one look, and a failed one leaves things as they were."""
@@ -80,18 +93,9 @@ class Topology:
     async def _first_answer(self) -> dict[str, str]:
         for _ in range(len(self._nodes) - 1):
             with contextlib.suppress(exceptions.ConnectionError, exceptions.TimeoutError):
-                return await self._info(self._nodes[0])
+                return await self.info(self._nodes[0])
             self._nodes.rotate(-1)
-        return await self._info(self._nodes[0])
-
-    async def _info(self, address: Address) -> dict[str, str]:
-        try:
-            text: bytes = await self.link(address).call(pack("INFO"))
-        except exceptions.ResponseError as error:
-            if "unknown command" not in str(error):  # the in-memory server has no INFO
-                raise
-            return {}
-        return dict(line.partition(":")[::2] for line in text.decode(errors="replace").splitlines())
+        return await self.info(self._nodes[0])
 
     async def _look(self) -> None:
         if self.cluster:
