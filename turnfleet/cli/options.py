@@ -28,13 +28,13 @@ def _option(name: str, flag: str = "", **details: Any) -> Callable[[F], F]:
     return click.option(flag or f"--{name.replace('_', '-')}", name, envvar=variable(name), show_envvar=True, **details)
 
 
-def _setting(name: str) -> Callable[[F], F]:
+def setting_option(name: str) -> Callable[[F], F]:
     """Taken as text: `Settings` converts and checks it."""
     metavar, explanation = _SETTINGS[name]
     return _option(name, metavar=metavar, help=explanation)
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def add(command: F) -> F:
         for option in reversed(options):
             command = option(command)
@@ -45,7 +45,7 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 def role_options(log_level: str = "info") -> Callable[[F], F]:
     """For commands that run roles. `RoleOptions.of` takes what they give."""
-    return _together(
+    return together(
         click.argument("target", metavar="MODULE:app"),
         _option("concurrency", type=click.IntRange(1), metavar="N", help="Turns, tool calls or requests at once."),
         _option(
@@ -58,7 +58,7 @@ def role_options(log_level: str = "info") -> Callable[[F], F]:
             default=log_level,
             show_default=True,
         ),
-        *map(_setting, _SETTINGS),
+        *map(setting_option, _SETTINGS),
     )
 
 
@@ -81,7 +81,7 @@ def _origins(ctx: click.Context, param: click.Parameter, given: tuple[str, ...])
 
 def gateway_options(port_help: str) -> Callable[[F], F]:
     """The variables say HTTP, since Kubernetes sets TURNFLEET_PORT for a service of that name."""
-    return _together(
+    return together(
         _option("http_port", "--port", type=click.IntRange(0, 65535), metavar="PORT", help=port_help),
         _option(
             "http_host",
@@ -103,10 +103,10 @@ def gateway_options(port_help: str) -> Callable[[F], F]:
 
 def caller_options() -> Callable[[F], F]:
     """For commands that act as a client. `connect` takes what they give."""
-    return _together(
+    return together(
         _option("tenant", default="default", metavar="ID", help="Whose conversation it is."),
-        _setting("redis_url"),
-        _setting("namespace"),
+        setting_option("redis_url"),
+        setting_option("namespace"),
     )
 
 
@@ -119,7 +119,7 @@ def _json_object(ctx: click.Context, param: click.Parameter, text: str | None) -
 
 def turn_options() -> Callable[[F], F]:
     """For commands that send turns."""
-    return _together(
+    return together(
         click.option(
             "-c", "--conversation", metavar="ID", help="The conversation to go on with; by default a new one."
         ),
