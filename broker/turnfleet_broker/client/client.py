@@ -5,7 +5,7 @@ import copy
 import re
 import secrets
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from msgspec import Raw
 
@@ -26,6 +26,9 @@ from turnfleet_broker.errors import InvalidRequest, NotFound
 from turnfleet_broker.events import Event
 from turnfleet_broker.records import START, HandedBack, HandedOver, Mode, ModelSet, TurnStarted, decode_entries, encode
 from turnfleet_broker.settings import Settings
+
+if TYPE_CHECKING:
+    from turnfleet_broker.client.admin import Admin
 
 Priority = Literal["interactive", "background"]
 WhenBusy = Literal["queue", "steer", "interrupt", "reject"]
@@ -58,6 +61,13 @@ class Client:
 
     async def close(self) -> None:
         await self._connections.close()
+
+    @property
+    def admin(self) -> "Admin":
+        """The operator's calls. They span all tenants."""
+        from turnfleet_broker.client.admin import Admin  # most callers never need it
+
+        return Admin(self._connections)
 
     def for_tenant(self, tenant: str) -> Self:
         """A view for another tenant. It shares this client's connections, so closing either closes both."""

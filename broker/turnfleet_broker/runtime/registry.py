@@ -5,7 +5,7 @@ import socket
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from turnfleet_broker.keys import calls_stream, suspects_stream
+from turnfleet_broker.keys import calls_stream
 from turnfleet_broker.namespace import Namespace
 from turnfleet_broker.records import encode
 
@@ -16,12 +16,12 @@ _CALLS = calls_stream("")
 
 
 async def report(namespace: Namespace, role: "Role[Any]") -> None:
-    served = [stream for stream in role.streams if suspects_stream(stream) in role.streams]
     said = {
         "role": role.kind,
         "host": socket.gethostname(),
         "version": _version(),
-        "pools": [stream.removeprefix(_CALLS) for stream in served if stream.startswith(_CALLS)],
+        "pools": _pools(role.streams),
+        "needs": _pools(role.reaped_streams),
         "slots": role.concurrency,
         "busy": len(role.leases),
         "draining": role.draining,
@@ -31,6 +31,10 @@ async def report(namespace: Namespace, role: "Role[Any]") -> None:
 
 async def leave(namespace: Namespace, name: str) -> None:
     await namespace.shared.run("workers", name, timeout=0)
+
+
+def _pools(streams: list[str]) -> list[str]:
+    return sorted({stream.split(":")[1] for stream in streams if stream.startswith(_CALLS)})
 
 
 @cache

@@ -6,8 +6,11 @@ from msgspec import Struct
 
 from turnfleet_broker.client.admin.selection import Selection, State
 from turnfleet_broker.events import Event
+from turnfleet_broker.keys import split_key
 from turnfleet_broker.records import Entry
 from turnfleet_broker.results import Status
+
+_SAMPLE = 20
 
 
 class Conversation(Struct, frozen=True, kw_only=True):
@@ -66,6 +69,12 @@ class Report(Struct, kw_only=True):
     notes: list[str] = []
     """Sentences that the operator should read."""
 
+    def add(self, key: str, changed: bool = True) -> None:
+        self.count += changed
+        self.skipped += not changed
+        if changed and key and len(self.sample) < _SAMPLE:
+            self.sample.append(Affected(*split_key(key)))
+
 
 class DeadLetter(Struct, frozen=True, kw_only=True):
     id: str
@@ -92,6 +101,9 @@ class Worker(Struct, frozen=True, kw_only=True):
     host: str
     version: str
     pools: list[str]
+    """Those that it serves."""
+    needs: list[str] = []
+    """The pools of its app's tools, as far as it knows them."""
     slots: int
     busy: int
     draining: bool
@@ -130,6 +142,7 @@ class FleetStatus(Struct, frozen=True, kw_only=True):
     namespace: str
     partitions: int
     now: float
+    agents: list[str]
     workers: list[Worker]
     backlog: list[Backlog]
     oldest_wait_seconds: float
@@ -171,6 +184,7 @@ class Checkup(Struct, kw_only=True):
     """Whether the namespace does. The rest is known only then."""
     partitions: int = 0
     min_replicas: int = 0
+    agents: list[str] = []
     workers: list[Worker] = []
     unserved_pools: dict[str, int] = {}
     """Known pools that no living worker serves, each with its waiting calls."""

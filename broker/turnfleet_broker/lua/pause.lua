@@ -1,0 +1,18 @@
+-- uses: calls
+-- Pauses one conversation by name, or lets it go on. ARGV: conversation, when it was created, '1' or ''.
+
+local c = load_conversation(ARGV[1])
+if not c or c.created ~= ARGV[2] then return 0 end
+
+-- If a rule still holds one of them, it is held again when its turn comes.
+local function free(member)
+  if member.phase == 'paused' then unpark(member) end
+  save(member)
+  for _, call in ipairs(open_calls(member)) do
+    if call.child and load_conversation(call.child) then free(loaded[call.child]) end
+  end
+end
+
+set(c, 'paused', ARGV[3])
+if ARGV[3] == '' then free(c) else save(c) end
+return 1
