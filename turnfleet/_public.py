@@ -1,7 +1,7 @@
 """The names that users import from `turnfleet`."""
 
 from turnfleet.app import App
-from turnfleet.jobs import arq_tool
+from turnfleet.jobs import Schedule, Webhook, arq_tool
 from turnfleet_broker.attachments import Attachment
 from turnfleet_broker.client.approvals import Approval
 from turnfleet_broker.client.client import Client
@@ -72,6 +72,7 @@ __all__ = [
     "Result",
     "Sandbox",
     "Say",
+    "Schedule",
     "Settings",
     "Skill",
     "TenantLimits",
@@ -86,6 +87,7 @@ __all__ = [
     "Unavailable",
     "UnknownAgent",
     "Usage",
+    "Webhook",
     "arq_tool",
     "caller_tool",
     "command",

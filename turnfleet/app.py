@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
+from turnfleet.jobs import Schedule, Webhook
 from turnfleet_broker.errors import ConfigError
 from turnfleet_broker.settings import Settings
 from turnfleet_tools.declared import CALLER_POOL
@@ -13,11 +14,13 @@ from turnfleet_worker.model.governor import RateLimit
 from turnfleet_worker.model.prices import PRICES, Price, rated_as
 from turnfleet_worker.options import TenantLimits
 
-if TYPE_CHECKING:  # imported late, so that a service that only sends turns loads neither
+if TYPE_CHECKING:  # imported late, so that a service that only sends turns loads none of them
+    from turnfleet.jobs.role import Jobs
     from turnfleet_tools.worker import ToolWorker
     from turnfleet_worker.coordinator import Coordinator
 
 T = TypeVar("T")
+J = TypeVar("J", Schedule, Webhook)
 
 
 class App:
@@ -28,12 +31,16 @@ class App:
         prices: Mapping[str, Price] | None = None,
         rate_limits: Mapping[str, RateLimit] | None = None,
         tenant_limits: TenantLimits | Callable[[str], TenantLimits | None] | None = None,
+        schedules: Iterable[Schedule] = (),
+        webhooks: Iterable[Webhook] = (),
     ) -> None:
         """
         Args:
             prices: By model. They add to the built-in ones, or replace them.
             rate_limits: By model, where the fleet is to use less than the API allows.
             tenant_limits: The same for each tenant, or a quick function from a tenant to its own.
+            schedules: Turns that `turnfleet jobs` sends at set times.
+            webhooks: Endpoints that it tells of results and approval requests.
         """
         self._prices = PRICES | _checked("prices", prices, Price)
         self._rate_limits = _checked("rate_limits", rate_limits, RateLimit)
@@ -53,6 +60,10 @@ class App:
         if not self.agents:
             raise ConfigError("an App needs at least one agent")
         self.pools = sorted({tool.pool for tool in self.tools.values()})
+        self.schedules, self.webhooks = _named("schedules", schedules, Schedule), _named("webhooks", webhooks, Webhook)
+        for schedule in self.schedules:
+            if schedule.agent not in self.agents:
+                raise ConfigError(f"schedule {schedule.name!r}: the app has no agent {schedule.agent!r}")
 
     def coordinator(
         self, settings: Settings, concurrency: int | None = None, api_url: str | None = None, api_key: str | None = None
@@ -61,7 +72,8 @@ class App:
         from turnfleet_worker.model.api import Api
 
         policies = self._prices, self._rate_limits, self._tenant_limits
-        return Coordinator(self.agents.values(), Api(api_url, api_key), settings, concurrency, *policies)
+        events = frozenset(kind for webhook in self.webhooks for kind in webhook.events)
+        return Coordinator(self.agents.values(), Api(api_url, api_key), settings, concurrency, *policies, events)
 
     def tool_worker(
         self, settings: Settings, pools: Iterable[str] | None = None, concurrency: int | None = None
@@ -73,6 +85,11 @@ class App:
         if unknown := sorted(wanted.difference(self.pools)):
             raise ConfigError(f"no tool is in pool {unknown[0]!r}; the pools are: {', '.join(self.pools) or 'none'}")
         return ToolWorker([tool for tool in self.tools.values() if tool.pool in wanted], settings, concurrency)
+
+    def jobs(self, settings: Settings, concurrency: int | None = None, redis_url: str | None = None) -> "Jobs":
+        from turnfleet.jobs.role import Jobs
+
+        return Jobs(self.schedules, self.webhooks, settings, concurrency, redis_url)
 
     def _add(self, agent: Agent, cost_limited: bool) -> None:
         if cost_limited := cost_limited or bool(agent.max_cost_usd or agent.limits.conversation_cost_usd):
@@ -100,3 +117,13 @@ def _checked(name: str, by_model: Mapping[str, T] | None, kind: type[T]) -> dict
     if not isinstance(by_model or {}, Mapping) or not all(isinstance(each, kind) for each in (by_model or {}).values()):
         raise ConfigError(f"{name} must map each model's id to a {kind.__name__}")
     return dict(by_model or {})
+
+
+def _named(what: str, given: Iterable[J], kind: type[J]) -> list[J]:
+    by_name: dict[str, J] = {}
+    for each in given if isinstance(given, Iterable) else [given]:
+        if not isinstance(each, kind):
+            raise ConfigError(f"{what} must be a list of {kind.__name__}s, not of {type(each).__name__}")
+        if by_name.setdefault(each.name, each) is not each:
+            raise ConfigError(f"two {what} are named {each.name!r}")
+    return list(by_name.values())

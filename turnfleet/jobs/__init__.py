@@ -1,5 +1,7 @@
-"""What is built on arq, which is the extra `jobs` and is imported only where it is used."""
+"""Schedules, webhooks and arq functions as tools. arq is the extra `jobs`, and is imported only where it is used."""
 
+from turnfleet.jobs.schedule import Schedule
 from turnfleet.jobs.tools import arq_tool
+from turnfleet.jobs.webhook import Webhook
 
-__all__ = ["arq_tool"]
+__all__ = ["Schedule", "Webhook", "arq_tool"]

@@ -7,9 +7,8 @@ from typing import Any
 
 from turnfleet_broker import keys
 from turnfleet_broker.namespace import Namespace, offer
-from turnfleet_broker.relay.intake import Intake
-from turnfleet_broker.relay.outbox import stay_subscribed, subscribe
-from turnfleet_broker.relay.replies import Replies
+from turnfleet_broker.relay.chores import relays
+from turnfleet_broker.relay.outbox import subscribe
 from turnfleet_broker.results import Result
 from turnfleet_broker.runtime.accounts import Accounts
 from turnfleet_broker.runtime.claim import Claim, Fenced
@@ -107,9 +106,7 @@ class Coordinator(Role[Claim]):
         self._closing.callback(self.admission.close)
         return [
             *self.timers.loops(),
-            Intake(namespace).run(),
-            *(Replies(namespace, partition).run() for partition in range(len(namespace.partitions))),
-            stay_subscribed(namespace, self._webhook_events),
+            *relays(namespace, self._webhook_events),
             governor.run(),
             toolsets.follow(ToolLists(namespace), self._roots, self._adopt, heartbeat),
             holds.publish(),
