@@ -9,8 +9,11 @@ from unittest import mock
 
 from turnfleet.cli import main
 
+_HEAVY = ("stage", "changing", "batch.run", "checks.sandbox", "commands.send", "commands.show")
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload([__name__, "turnfleet.cli.stage", "turnfleet_worker.coordinator"])
+_context.set_forkserver_preload(
+    [__name__, *(f"turnfleet.cli.{each}" for each in _HEAVY), "turnfleet_worker.coordinator"]
+)
 
 
 class Forked:

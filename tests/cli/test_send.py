@@ -76,10 +76,12 @@ async def test_a_turn_that_nobody_takes_is_remarked_on_and_can_be_cancelled(cli,
     await cli.start("send", "shop", "Me too.", "-c", "c1", patches=impatient).remarks("The message is queued")
     assert (await cli.run("send", "shop", "Hello?", "-c", "c1", "--no-wait")).out == "c1\n"
 
-    assert (await cli.run("cancel", "c1", "--reason", "closing time")).out == "Cancelled 3 turns.\n"
+    assert (await cli.run("cancel", "c1", "--reason", "closing time")).out.endswith(
+        "Cancelled the turns of 1 conversation.\n"
+    )
     assert (await waiting.ended()).status == 4
     assert "cancelled: closing time" in waiting.err
-    assert (await cli.run("cancel", "c1")).out == "There was no turn to cancel.\n"
+    assert (await cli.run("cancel", "c1")).out == "Cancelled the turns of 0 conversations; 1 skipped.\n"
 
 
 async def test_bad_input_gives_one_line(cli, serve):

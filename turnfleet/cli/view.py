@@ -12,7 +12,7 @@ from turnfleet_broker.events import ApprovalRequestedEvent, Event, ToolResultEve
 from turnfleet_broker.keys import DELEGATE
 from turnfleet_broker.results import Result
 
-_ROUTINE = ("context", "queued")
+ROUTINE = ("context", "queued")
 """How full the window is matters only once it is `context_low`, and a place in the queue only if the wait is long."""
 
 
@@ -47,16 +47,16 @@ class TurnView:
             case "tool_started":
                 if event.name == DELEGATE:
                     self._names[event.call_id] = str(event.input.get("agent", DELEGATE))
-                self._remark(f"→ {event.name}({_arguments(event.input)})", "cyan")
+                self._remark(call_line(event.name, event.input), "cyan")
             case "tool_progress":
                 self._remark(f"· {self._names.get(event.call_id, event.name)}: {event.text}")
             case "tool_result":
-                self._remark(_outcome(event), "red" if event.is_error else "green")
+                self._remark(outcome_line(event), "red" if event.is_error else "green")
             case "approval_requested":
                 self._request(event)
             case "status" if event.call_id in self._names:
                 self._remark(f"· {self._names[event.call_id]}: {event.message}", "yellow", whole=True)
-            case "status" if event.code not in _ROUTINE:
+            case "status" if event.code not in ROUTINE:
                 self._remark(f"· {event.message}", "yellow", whole=True)
             case "compacted":
                 self._remark(
@@ -117,11 +117,15 @@ def speaker(name: str) -> str:
     return click.style(f"{one_line(name)}> ", bold=True)
 
 
-def _arguments(input: dict[str, Any]) -> str:
+def call_line(name: str, input: dict[str, Any]) -> str:
+    return f"→ {name}({arguments(input)})"
+
+
+def arguments(input: dict[str, Any]) -> str:
     return ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in input.items())
 
 
-def _outcome(event: ToolResultEvent) -> str:
+def outcome_line(event: ToolResultEvent) -> str:
     content = event.content
     text = content if isinstance(content, str) else " ".join(b.get("text", f"[{b['type']}]") for b in content)
     return f"{'✗' if event.is_error else '✓'} {event.name}{' (late)' if event.late else ''}: {text}"

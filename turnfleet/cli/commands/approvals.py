@@ -3,7 +3,6 @@
 import asyncio
 import json
 import shlex
-from datetime import datetime
 from typing import Any
 
 import click
@@ -11,6 +10,7 @@ from msgspec import structs
 
 from turnfleet.cli.approving import all_waiting, input_lines, login_name
 from turnfleet.cli.connecting import connect
+from turnfleet.cli.figures import moment
 from turnfleet.cli.options import caller_options
 from turnfleet.cli.terminal import note, one_line, spelled_out
 from turnfleet_broker.client.approvals import Approval
@@ -85,9 +85,8 @@ def deny(conversation: str, call: str, reason: str, by: str, **where: Any) -> No
 def _as_text(approval: Approval) -> str:
     """The first line holds the arguments of `approve` and `deny`."""
     ids = spelled_out(shlex.join([approval.conversation, approval.call_id]))
-    since = datetime.fromtimestamp(approval.requested_at).astimezone()
     lines = [
-        f"{click.style(ids, bold=True)}  (since {since:%Y-%m-%d %H:%M:%S %Z})",
+        f"{click.style(ids, bold=True)}  (since {moment(approval.requested_at)})",
         f"  {one_line(f'{approval.name}: {approval.reason}')}",
         *(f"    {line}" for line in input_lines(approval.input)),
     ]

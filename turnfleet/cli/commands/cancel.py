@@ -1,25 +1,25 @@
-"""`cancel`: stop a conversation's turns."""
+"""`cancel`: stop conversations' turns."""
 
-import asyncio
 from typing import Any
 
 import click
 
-from turnfleet.cli.connecting import connect
-from turnfleet.cli.options import caller_options
-from turnfleet_broker.client.turn import CANCELLED
+from turnfleet.cli.changing import Change, change_options
+from turnfleet.cli.selecting import selection_options
+from turnfleet_broker.client.admin.admin import CANCELLED
 
 
 @click.command()
-@click.argument("conversation")
-@click.option("--reason", default=CANCELLED, help="Recorded in the result of each cancelled turn.")
-@caller_options()
-def cancel(conversation: str, reason: str, **where: Any) -> None:
-    """Stop a conversation's running turn, and withdraw its queued ones."""
-
-    async def run() -> int:
-        async with connect(**where) as client:
-            return await client.cancel(conversation, reason)
-
-    count = asyncio.run(run())
-    click.echo(f"Cancelled {count} turn{'s' * (count > 1)}." if count else "There was no turn to cancel.")
+@selection_options()
+@click.option(
+    "--reason",
+    "why",
+    default=CANCELLED,
+    metavar="TEXT",
+    help="Recorded in the result of each cancelled turn.",
+)
+@change_options()
+def cancel(why: str, **flags: Any) -> None:
+    """Stop conversations' running turns, and withdraw their queued ones."""
+    change = Change("cancel", "Cancelled the turns of")
+    change.make(lambda admin, chosen, dry: admin.cancel(chosen, why, dry_run=dry), **flags)

@@ -1,0 +1,1 @@
+"""`show`: a conversation's log as a timeline."""
