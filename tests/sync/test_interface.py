@@ -10,7 +10,7 @@ from turnfleet_broker.client.sync import SyncClient, SyncTurn
 
 def pairs():
     client, sync = Client(), SyncClient()
-    return [(client, sync), (client.turn("c", "t"), sync.turn("c", "t"))]
+    return [(client, sync), (client.turn("c", "t"), sync.turn("c", "t")), (client.admin, sync.admin)]
 
 
 def public(thing):

@@ -18,8 +18,12 @@ def test_every_thread_gives_up_while_redis_is_away_and_goes_on_afterwards(server
     client, unconnected = (SyncClient(server.url, timeout=0.2, lease_seconds=1) for _ in range(2))
     turn = client.send("support", "hi", conversation="c")
     with ThreadPoolExecutor(100) as pool:
-        waits = [pool.submit(turn.result), pool.submit(list, client.follow("d"))]
-        wait_for(lambda: len(server.client.pubsub_channels("*watch:*")) == 2, "both to wait")
+        waits = [
+            pool.submit(turn.result),
+            pool.submit(list, client.follow("d")),
+            pool.submit(list, client.admin.tail()),
+        ]
+        wait_for(lambda: len(server.client.pubsub_channels()) == 3, "all three to wait")
         fault(server)
         waits += [pool.submit(each.messages, "c") for each in (client, unconnected) for _ in range(40)]
         try:

@@ -2,10 +2,12 @@
 
 import copy
 import functools
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from turnfleet_broker.client import background
+from turnfleet_broker.client.admin import Admin, Report, Selection, Sighting
+from turnfleet_broker.client.admin.admin import ALL
 from turnfleet_broker.client.client import Client
 from turnfleet_broker.client.sync_connections import SyncConnections
 from turnfleet_broker.client.turn import Turn
@@ -27,7 +29,7 @@ def _blocking(method: Callable[Concatenate[Any, P], Awaitable[T]]) -> Callable[C
 def _sending(method: Callable[Concatenate[Any, P], Awaitable[Turn]]) -> Callable[Concatenate[Any, P], "SyncTurn"]:
     @functools.wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> SyncTurn:
-        return SyncTurn(background.run(lambda: method(self._async, *args, **kwargs)))
+        return SyncTurn(background.run(lambda: method(self._async, *args, **kwargs)), self._connections)
 
     return call
 
@@ -43,8 +45,8 @@ def _iterating(
 
 
 class SyncTurn:
-    def __init__(self, turn: Turn) -> None:
-        self._async = turn
+    def __init__(self, turn: Turn, connections: SyncConnections) -> None:
+        self._async, self._connections, self._key = turn, connections, turn._key
         self.id, self.conversation = turn.id, turn.conversation
 
     def __repr__(self) -> str:
@@ -52,15 +54,42 @@ class SyncTurn:
 
     def events(self, after: str | None = None, *, timeout: float | None = None) -> Generator[Event, None, None]:
         """As `Turn.events`. Raises `TimeoutError` after `timeout` seconds without an event; the turn goes on."""
-        return background.iterate(self._async.events(after), timeout)
+        return background.iterate(self._connections.each_unless_away(self._key, self._async.events(after)), timeout)
 
     def result(self, *, timeout: float | None = None) -> Result:
         """Wait for the turn to end. Raises `TimeoutError` after `timeout` seconds; the turn goes on."""
-        return background.run(self._async.result, timeout)
+        return background.run(lambda: self._connections.unless_away(self._key, self._async.result()), timeout)
 
     status = _blocking(Turn.status)
     cancel = _blocking(Turn.cancel)
     withdraw = _blocking(Turn.withdraw)
+
+
+class SyncAdmin:
+    def __init__(self, connections: SyncConnections) -> None:
+        self._async, self._connections = Admin(connections), connections
+
+    def tail(self, selection: Selection = ALL, *, timeout: float | None = None) -> Generator[Sighting, None, None]:
+        """As `Admin.tail`, from the first `next`. Raises `TimeoutError` after `timeout` seconds without an event."""
+        return background.iterate(self._connections.each_unless_away(None, self._async.tail(selection)), timeout)
+
+    def import_(self, source: Iterable[bytes], *, tenant: str | None = None, dry_run: bool = False) -> Report:
+        """As `Admin.import_`. The source may be another client's `export`."""
+        return background.feed(lambda chunks: self._async.import_(chunks, tenant=tenant, dry_run=dry_run), source)
+
+    export = _iterating(Admin.export)
+    status = _blocking(Admin.status)
+    checkup = _blocking(Admin.checkup)
+    conversations = _blocking(Admin.conversations)
+    conversation = _blocking(Admin.conversation)
+    log = _blocking(Admin.log)
+    pause = _blocking(Admin.pause)
+    resume = _blocking(Admin.resume)
+    cancel = _blocking(Admin.cancel)
+    retry = _blocking(Admin.retry)
+    delete = _blocking(Admin.delete)
+    dead_letters = _blocking(Admin.dead_letters)
+    retry_dead = _blocking(Admin.retry_dead)
 
 
 class SyncClient:
@@ -74,7 +103,7 @@ class SyncClient:
         self, url: str | None = None, *, tenant: str = "default", timeout: float = 30, **settings: Any
     ) -> None:
         self._async = Client(url, tenant=tenant, timeout=timeout, **settings)
-        self._async._connections = SyncConnections(self._async._connections.settings, timeout)
+        self._async._connections = self._connections = SyncConnections(self._async._connections.settings, timeout)
 
     def __enter__(self) -> Self:
         background.run(self._async.__aenter__)
@@ -87,6 +116,11 @@ class SyncClient:
     def tenant(self) -> str:
         return self._async.tenant
 
+    @property
+    def admin(self) -> SyncAdmin:
+        """The operator's calls. They span all tenants."""
+        return SyncAdmin(self._connections)
+
     def for_tenant(self, tenant: str) -> Self:
         """A view for another tenant. It shares this client's connections, so closing either closes both."""
         view = copy.copy(self)
@@ -94,13 +128,14 @@ class SyncClient:
         return view
 
     def turn(self, conversation: str, turn_id: str) -> SyncTurn:
-        return SyncTurn(self._async.turn(conversation, turn_id))
+        return SyncTurn(self._async.turn(conversation, turn_id), self._connections)
 
     def follow(
         self, conversation: str, *, after: str | None = None, timeout: float | None = None
     ) -> Generator[Event, None, None]:
         """As `Client.follow`. Raises `TimeoutError` after `timeout` seconds without an event."""
-        return background.iterate(self._async.follow(conversation, after=after), timeout)
+        events = self._async.follow(conversation, after=after)
+        return background.iterate(self._connections.each_unless_away(self._async._key(conversation), events), timeout)
 
     send = _sending(Client.send)
     compact = _sending(Client.compact)

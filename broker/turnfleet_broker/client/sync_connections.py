@@ -1,16 +1,16 @@
 """What a blocking caller needs of its connections besides: new ones after a fork, and no wait without an end."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable
 from contextlib import aclosing
-from typing import cast
+from typing import TypeVar, cast
 
 from turnfleet_broker.client.background import Loop
 from turnfleet_broker.client.connections import Connections
-from turnfleet_broker.client.cursor import Cursor
 from turnfleet_broker.errors import Unavailable
-from turnfleet_broker.events import Event
 from turnfleet_broker.namespace import Namespace
+
+T = TypeVar("T")
 
 _PROBE_SECONDS = 1
 
@@ -33,17 +33,23 @@ class SyncConnections(Connections):
         self._move_in()
         await super().close()
 
-    async def follow(self, key: str, turn: str, cursor: Cursor) -> AsyncGenerator[Event]:
-        async with aclosing(super().follow(key, turn, cursor)) as events:
-            while True:
-                try:
-                    async with asyncio.TaskGroup() as group:
-                        probing = group.create_task(self._probe(key))
-                        event = await anext(events)
-                        probing.cancel()
-                except ExceptionGroup as errors:
-                    raise errors.exceptions[0] from None
-                yield event
+    async def unless_away(self, key: str | None, work: Awaitable[T]) -> T:
+        """Readers wait for Redis for ever. This raises `Unavailable` as other calls do, if the key's partition is
+        away; without a key, if any is.
+        """
+        try:
+            async with asyncio.TaskGroup() as group:
+                probing = group.create_task(self._probe(key))
+                outcome = await work
+                probing.cancel()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        return outcome
+
+    async def each_unless_away(self, key: str | None, items: AsyncGenerator[T]) -> AsyncGenerator[T]:
+        async with aclosing(items):
+            while (item := await self.unless_away(key, anext(items, None))) is not None:
+                yield item
 
     def __del__(self) -> None:
         if self._loop and self._namespace:
@@ -52,11 +58,12 @@ class SyncConnections(Connections):
             else:
                 self._leave()
 
-    async def _probe(self, key: str) -> None:
-        """A reader would wait for Redis for ever. This raises `Unavailable` as any other call does."""
+    async def _probe(self, key: str | None) -> None:
         while True:
             await asyncio.sleep(_PROBE_SECONDS)
-            await self.run("locate", key, "")
+            namespace = await self.namespace(create=False)
+            for shard in [namespace.partition(key)] if key else namespace.partitions:
+                await shard.run("locate", "", "", durable=True, timeout=self.timeout)
 
     def _move_in(self) -> None:
         if (loop := cast(Loop, asyncio.get_running_loop())) is not self._loop:
