@@ -4,18 +4,15 @@ python -m benchmarks.approvals
 """
 
 import asyncio
-import gc
-import multiprocessing
 import statistics
 import sys
 import time
-from multiprocessing.queues import SimpleQueue
 
 import uvloop
 
 from benchmarks import rig
 from turnfleet import Agent, App, Approval, Client, Settings, tool
-from turnfleet.testing.api import Call, Reply, Request, ScriptedAPI
+from turnfleet.testing.api import Call, Reply, Request
 from turnfleet_broker.runtime.serve import serve
 
 APPROVALS, SLOTS = 10_000, 10
@@ -29,14 +26,8 @@ async def refund(cents: int) -> None:
     """Never runs, as nobody answers."""
 
 
-async def model(urls: "SimpleQueue[str]") -> None:
-    def script(request: Request) -> Reply:
-        return Reply(Call("refund", {"cents": 100}) if request.prompt == "refund" else "Hello.")
-
-    async with ScriptedAPI(script, keep_requests=False) as api:
-        gc.freeze()  # it stands in for a remote service, whose pauses are not ours
-        urls.put(api.url)
-        await asyncio.Event().wait()
+def script(request: Request) -> Reply:
+    return Reply(Call("refund", {"cents": 100}) if request.prompt == "refund" else "Hello.")
 
 
 async def coordinator(redis_url: str, api_url: str) -> None:
@@ -71,8 +62,7 @@ async def waiting(client: Client) -> list[Approval]:
 
 
 async def main() -> bool:
-    urls = multiprocessing.get_context("spawn").SimpleQueue()
-    with rig.redis() as url, rig.processes(1, model, urls), rig.processes(1, coordinator, url, urls.get()):
+    with rig.redis() as url, rig.model(script) as api_url, rig.processes(1, coordinator, url, api_url):
         async with Client(url) as client:
             await (await client.send(rig.AGENT, "hi")).result()
             await turns_per_second(client)  # warm up
