@@ -10,7 +10,7 @@ from tests.support.fleet import all_events, app, shown, until
 from tests.support.servers import Server
 from turnfleet.testing import Reply
 from turnfleet_broker.client.reader import _MAX_FRAMES, Reader
-from turnfleet_broker.runtime import lease
+from turnfleet_broker.runtime import live
 
 
 def alive(kind):
@@ -61,7 +61,7 @@ async def test_readers_that_leave_at_random_leak_nothing_and_get_only_their_own(
 
 
 async def test_a_slow_reader_holds_little_and_misses_nothing(fleet, monkeypatch):
-    monkeypatch.setattr(lease, "COALESCE_SECONDS", 0)
+    monkeypatch.setattr(live, "COALESCE_SECONDS", 0)
     text = "".join(f"{n} " for n in range(150))
     running = await fleet(app(), [Reply(text, chunk=2, delay=0.001)], lease_seconds=NEVER)
     turn = await running.client.send("a", "hi")

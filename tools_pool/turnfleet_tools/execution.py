@@ -15,7 +15,7 @@ from turnfleet_broker.keys import split_key
 from turnfleet_broker.records import Changes, Progress, encode
 from turnfleet_broker.results import ENDINGS, SCHEMA_CHANGED, Outcome
 from turnfleet_broker.runtime.job import Job
-from turnfleet_broker.runtime.lease import LiveWriter
+from turnfleet_broker.runtime.live import LiveWriter
 from turnfleet_broker.transcript import result_text
 from turnfleet_tools import metrics
 from turnfleet_tools.changes import changes_of

@@ -3,10 +3,12 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from typing import Any
 
 from turnfleet_broker.connection.link import pack
 from turnfleet_broker.connection.topology import Topology
 from turnfleet_broker.connection.url import Address
+from turnfleet_broker.connection.wire import Wire
 
 log = logging.getLogger("turnfleet")
 
@@ -62,7 +64,8 @@ class Hints:
         self._channels.clear()
         for task in self._tasks:
             task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        wires = [subscriber.wire.close() for subscriber in self._subscribers.values()]
+        await asyncio.gather(*self._tasks, *wires, return_exceptions=True)
 
     def _place(self, slot: int, name: bytes) -> "_Subscriber":
         address = self._topology.primary(slot)
@@ -75,7 +78,8 @@ class Hints:
         return subscriber
 
     async def _keep(self, address: Address, subscriber: "_Subscriber") -> None:
-        await subscriber.run()
+        await subscriber.broken.wait()
+        subscriber.wire.close()
         await asyncio.sleep(_RECONNECT_SECONDS)
         await self._topology.refresh()
         del self._subscribers[address]
@@ -97,46 +101,31 @@ class Hints:
 
 
 class _Subscriber:
-    """One connection, from its start to its first fault."""
+    """One connection, from its start to its first fault. A new connection is the cure for all of them."""
 
     def __init__(self, topology: Topology, address: Address, deliver: Callable[[bytes, bytes, bytes], None]) -> None:
         self.silent_checks = 0
         self.broken = asyncio.Event()
-        self._connection = topology.url.connection(address)
+        self.wire = Wire(topology.url.connection(address), self._hear, self._break)
         self._deliver = deliver
         self._outgoing: list[bytes] = []
-        self._connected, self._wanted = asyncio.Event(), asyncio.Event()
 
     def send(self, command: bytes) -> None:
+        if not self._outgoing:
+            asyncio.get_running_loop().call_soon(self._flush)
         self._outgoing.append(command)
-        self._wanted.set()
 
-    async def run(self) -> None:
-        """Return at any fault, since a new connection is the cure for all of them."""
-        tasks = [asyncio.create_task(each) for each in (self._write(), self._read(), self.broken.wait())]
-        try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-            outcomes = await asyncio.gather(*tasks, return_exceptions=True)
-            await self._connection.disconnect(nowait=True)
-        log.debug("pub/sub was interrupted", extra={"error": repr(outcomes)})
+    def _flush(self) -> None:
+        self.wire.write(b"".join(self._outgoing))
+        self._outgoing.clear()
 
-    async def _write(self) -> None:
-        await self._connection.connect()  # type: ignore[no-untyped-call]
-        self._connected.set()
-        while self._connection.is_connected:  # else sending would connect again, without the subscriptions
-            self._wanted.clear()
-            if commands := b"".join(self._outgoing):
-                self._outgoing.clear()
-                await self._connection.send_packed_command(commands, check_health=False)
-            await self._wanted.wait()
+    def _hear(self, push: Any) -> None:
+        self.silent_checks = 0
+        if isinstance(push, list) and len(push) == 3:
+            self._deliver(*push)
+        elif isinstance(push, Exception):
+            raise push
 
-    async def _read(self) -> None:
-        await self._connected.wait()
-        while True:
-            push = await self._connection.read_response()
-            self.silent_checks = 0
-            if isinstance(push, list) and len(push) == 3:
-                self._deliver(*push)
+    def _break(self, error: Exception) -> None:
+        log.debug("pub/sub was interrupted", extra={"error": repr(error)})
+        self.broken.set()

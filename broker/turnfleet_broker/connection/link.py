@@ -8,6 +8,8 @@ from hiredis import pack_command
 from redis import exceptions
 from redis.asyncio.connection import Connection
 
+from turnfleet_broker.connection.wire import Wire
+
 _MAX_PATIENCE = 60
 _MAX_BATCH_BYTES = 1 << 20
 
@@ -39,104 +41,99 @@ class NotReplicated(exceptions.ConnectionError):
 class Link:
     """Commands that come while a batch is under way go out together as the next one.
 
-    Only the link's own task reads, so a caller who gives up can neither leave a reply behind nor get another's.
+    Callers only get futures, so one who gives up can neither leave a reply behind nor get another's.
     With `replicas`, each batch ends in WAIT, and counts only if that many confirm it.
     """
 
     def __init__(self, connect: Callable[[], Connection], patience: float, replicas: int = 0) -> None:
-        self._connection = connect()
+        self._connect = connect
         self._least_patience = self._patience = patience
         self._replicas = replicas
         self.barrier = b""
         """A write for WAIT to wait for: it covers only its own connection, and a repeated script writes nothing."""
-        self._loop = asyncio.get_running_loop()
-        self._queue: _Batch = []
-        self._wanted = asyncio.Event()
-        self._task = asyncio.create_task(self._serve())
         self.stalled = False
         """The last batch got no answer, so the next may be waited for much longer."""
+        self._loop = asyncio.get_running_loop()
+        self._wire: Wire | None = None
+        self._queue: _Batch = []
+        self._batch: _Batch = []
+        self._replies: list[Any] = []
+        self._next: asyncio.Handle | None = None
+        """Sending the next batch, or giving up on the one that is under way."""
 
     def call(self, command: bytes) -> asyncio.Future[Any]:
         future = self._loop.create_future()
         self._queue.append((command, future))
-        self._wanted.set()
+        if not self._next:
+            self._next = self._loop.call_soon(self._send)
         return future
 
     def abandon(self) -> None:
         """Fail every call that has not been answered, and hang up."""
-        self._task.cancel()
-        _fail(self._queue, exceptions.ConnectionError("the connection was closed"))
+        self._batch, self._queue = self._batch + self._queue, []
+        self._fail(exceptions.ConnectionError("the connection was closed"))
 
     async def close(self) -> None:
+        wire = self._wire
         self.abandon()
-        await asyncio.wait([self._task])
+        if wire:
+            await asyncio.wait([wire.close()])
 
-    async def _serve(self) -> None:
-        batch: _Batch = []
-        try:
-            while not self._task.cancelling():  # redis-py can turn a cancellation into an error
-                await self._wanted.wait()
-                batch = self._next_batch()
-                try:
-                    async with asyncio.timeout(self._patience):
-                        replies = await self._exchange([command for command, _ in batch])
-                except Exception as error:
-                    await self._connection.disconnect(nowait=True)
-                    _fail(batch, self._explain(error))
-                    continue
-                self._patience, self.stalled = self._least_patience, False
-                for (_, future), reply in zip(batch, replies, strict=True):
-                    if not future.done():
-                        (future.set_exception if isinstance(reply, Exception) else future.set_result)(reply)
-                batch, replies = [], []  # they may be large, and the link idle for long
-        finally:
-            _fail(batch, exceptions.ConnectionError("the connection was closed"))
-            await self._connection.disconnect(nowait=True)
-
-    def _explain(self, error: Exception) -> exceptions.RedisError:
-        if isinstance(error, TimeoutError):  # allow more next time
-            error = NoAnswer(f"no answer within {self._patience:g} s")
-            self._patience, self.stalled = min(2 * self._patience, _MAX_PATIENCE), True
-        # uvloop, for one, raises RuntimeError on writing to a socket that was reset.
-        return error if isinstance(error, exceptions.RedisError) else exceptions.ConnectionError(repr(error))
-
-    def _next_batch(self) -> _Batch:
+    def _send(self) -> None:
+        commands: list[bytes] = []
         size = 0
-        for count, (command, _) in enumerate(self._queue):
-            if size > _MAX_BATCH_BYTES:
-                batch, self._queue = self._queue[:count], self._queue[count:]
-                return batch
-            size += len(command)
-        batch, self._queue = self._queue, []
-        self._wanted.clear()
-        return batch
-
-    async def _exchange(self, commands: list[bytes]) -> list[Any]:
+        for command, _ in self._queue:
+            commands.append(command)
+            if (size := size + len(command)) > _MAX_BATCH_BYTES:
+                break
+        self._batch, self._queue = self._queue[: len(commands)], self._queue[len(commands) :]
         if self._replicas:
             commands += self.barrier, pack("WAIT", self._replicas, int(self._least_patience * 500))
-        await self._connection.send_packed_command(b"".join(commands), check_health=False)
-        replies: list[Any] = []
-        for _ in commands:
-            try:
-                replies.append(await self._connection.read_response())
-            except exceptions.ReadOnlyError:
-                raise  # connect anew: the name may point at another server by now
-            except exceptions.ResponseError as error:
-                replies.append(error.with_traceback(None))
+        self._next = self._loop.call_later(self._patience, self._give_up)
+        self._wire = self._wire or Wire(self._connect(), self._hear, self._fail)
+        self._wire.write(b"".join(commands))
+
+    def _hear(self, reply: Any) -> None:
+        # After READONLY, connect anew: the name may point at another server by now.
+        if isinstance(reply, exceptions.ConnectionError | exceptions.ReadOnlyError):
+            raise reply
+        if not self._batch:
+            raise exceptions.ConnectionError(f"the server spoke unasked: {reply!r:.80}")
+        self._replies.append(reply)
+        if len(self._replies) < len(self._batch) + 2 * bool(self._replicas):
+            return
         if self._replicas:
-            confirmed, written = replies.pop(), replies.pop()
-            if isinstance(written, Exception):
-                raise written
-            if isinstance(confirmed, exceptions.NoPermissionError):
-                raise confirmed
-            if isinstance(confirmed, Exception):  # it has just been demoted
-                raise NotReplicated(str(confirmed))
-            if confirmed < self._replicas:
-                raise NotReplicated(f"{confirmed} of {self._replicas} replicas confirmed the write")
-        return replies
+            self._check_replicated(*self._replies[-2:])
+        self._patience, self.stalled = self._least_patience, False
+        self._settle(self._replies)
 
+    def _check_replicated(self, written: Any, confirmed: Any) -> None:
+        if isinstance(written, Exception):
+            raise written
+        if isinstance(confirmed, exceptions.NoPermissionError):
+            raise confirmed
+        if isinstance(confirmed, Exception):  # it has just been demoted
+            raise NotReplicated(str(confirmed))
+        if confirmed < self._replicas:
+            raise NotReplicated(f"{confirmed} of {self._replicas} replicas confirmed the write")
 
-def _fail(batch: _Batch, error: Exception) -> None:
-    for _, future in batch:
-        if not future.done():
-            future.set_exception(error)
+    def _give_up(self) -> None:
+        self._fail(NoAnswer(f"no answer within {self._patience:g} s"))
+        self._patience, self.stalled = min(2 * self._patience, _MAX_PATIENCE), True
+
+    def _fail(self, error: Exception) -> None:
+        if self._wire:
+            self._wire.close()
+            self._wire = None
+        error = error if isinstance(error, exceptions.RedisError) else exceptions.ConnectionError(repr(error))
+        self._settle([error] * len(self._batch))
+
+    def _settle(self, replies: list[Any]) -> None:
+        for (_, future), reply in zip(self._batch, replies, strict=False):
+            if not future.done():
+                (future.set_exception if isinstance(reply, Exception) else future.set_result)(reply)
+        self._batch, self._replies = [], []
+        if self._next:
+            self._next.cancel()
+        # Not at once, so that those who have just been answered can join the next batch.
+        self._next = self._loop.call_soon(self._send) if self._queue else None

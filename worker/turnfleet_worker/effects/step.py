@@ -5,7 +5,7 @@ import secrets
 
 from turnfleet_broker import records
 from turnfleet_broker.runtime.batch import Batch
-from turnfleet_broker.runtime.lease import LiveWriter
+from turnfleet_broker.runtime.live import LiveWriter
 from turnfleet_broker.transcript import INTERRUPTED
 from turnfleet_worker import metrics
 from turnfleet_worker.driver import Driver

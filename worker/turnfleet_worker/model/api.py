@@ -1,36 +1,49 @@
-"""Posting a request through the SDK, and reading its stream ourselves."""
+"""Posting a request and reading its stream. The SDK only says where to, and as whom."""
 
-from collections.abc import Callable, Mapping
-from functools import cache
+import contextlib
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import lru_cache
 
-import aiohttp
 import anthropic
 import httpx2
+import msgspec
+from yarl import URL
 
 from turnfleet_broker.errors import ConfigError
 from turnfleet_worker.loop.causes import Cause
-from turnfleet_worker.model import errors
+from turnfleet_worker.model import errors, http
 from turnfleet_worker.model.draft import Draft
 from turnfleet_worker.model.errors import ModelError
 from turnfleet_worker.model.request import Request
 from turnfleet_worker.model.sse import Parser
 
+_MAX_ERROR_BYTES = 1 << 20
+
 
 class Api:
     def __init__(self, url: str | None = None, key: str | None = None) -> None:
         """Whatever is not given comes from the SDK's own variables."""
-        # The coordinator's slots bound the connections, and retries are decided in the log.
-        http = anthropic.DefaultAioHttpClient(limits=httpx2.Limits(max_connections=0, keepalive_expiry=30))
         try:
-            self._sdk = anthropic.AsyncAnthropic(
-                base_url=url, api_key=key, http_client=http, max_retries=0, open_telemetry=False
-            )
+            self._sdk = sdk = anthropic.AsyncAnthropic(base_url=url, api_key=key, open_telemetry=False)
         except anthropic.AnthropicError as error:
             raise ConfigError(f"the model's credentials cannot be loaded: {error}") from None
-        if not (self._sdk.api_key or self._sdk.auth_token or self._sdk.credentials):
+        if not (sdk.api_key or sdk.auth_token or sdk.credentials):
             raise ConfigError("there is no key for the model; set ANTHROPIC_API_KEY")
+        # A key from a file often ends in a newline.
+        sdk.api_key, sdk.auth_token = sdk.api_key and sdk.api_key.strip(), sdk.auth_token and sdk.auth_token.strip()
+        self._headers = {name.lower(): value for name, value in sdk.default_headers.items() if isinstance(value, str)}
+        self._lines = lru_cache(64)(lambda *own: http.header_lines(self._merged(dict(own))))
+        self._url = URL(str(sdk.base_url))
+        if self._url.scheme not in ("http", "https") or not self._url.host or self._url.user:
+            raise ConfigError("ANTHROPIC_BASE_URL must be an http or https URL without a user name")
+        try:
+            self._endpoint = http.Endpoint(self._url / "v1/messages")
+            self._lines()
+        except ValueError as error:
+            raise ConfigError(f"the model cannot be called: {error}") from None
 
     async def aclose(self) -> None:
+        self._endpoint.close()
         await self._sdk.close()
 
     async def stream(
@@ -41,40 +54,72 @@ class Api:
         on_news: Callable[[], None],
     ) -> None:
         """Feed the draft until it is complete, or raise `ModelError`."""
-        stall = request.options.stall_timeout
+        stall, most = request.options.stall_timeout, request.options.step_timeout
+        response = _Response(draft, on_headers, on_news)
         try:
-            response = await self._sdk.post(
-                "/v1/messages",
-                cast_to=httpx2.Response,
-                content=request.body,
-                options={"headers": request.headers, "timeout": _timeout(stall)},
-                stream=True,
-                stream_cls=anthropic.AsyncStream[object],
-            )
-            assert isinstance(response, httpx2.Response)
-            try:
-                on_headers(response.status_code, response.headers)
-                parser = Parser()
-                async for chunk in response.aiter_bytes():
-                    draft.feed(parser.feed(chunk))
-                    on_news()
-            finally:
-                await response.aclose()
-        except anthropic.APIStatusError as error:
-            on_headers(error.status_code, error.response.headers)
-            raise errors.from_response(error.status_code, error.body, error.response.headers) from None
-        except (anthropic.APITimeoutError, httpx2.TimeoutException, TimeoutError):
+            if self._sdk.custom_auth:
+                async with self._signed(self._sdk.custom_auth, request, response) as lines:
+                    await self._endpoint.post(lines, request.body, response.begin, silence=stall, most=most)
+            else:
+                lines = self._lines(*request.headers.items())
+                await self._endpoint.post(lines, request.body, response.begin, silence=stall, most=most)
+        except http.Overdue:
+            failure = ModelError(Cause.STALLED, f"the reply took more than {most:g} s")
+        except TimeoutError:
             failure = ModelError(Cause.STALLED, f"the model did not connect, or sent nothing for {stall:g} s")
-        except (anthropic.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
+        except OSError as error:
             failure = ModelError(Cause.CONNECTION, f"the connection failed ({type(error).__name__})")
         except anthropic.AnthropicError as error:  # such as a token that could not be refreshed
             failure = ModelError(Cause.AUTHENTICATION, f"the credentials failed ({type(error).__name__})")
         else:
             failure = ModelError(Cause.CONNECTION, "the stream ended early")
         if not draft.complete:
-            raise failure
+            raise response.error() or failure
+
+    def _merged(self, own: dict[str, str]) -> dict[str, str]:
+        betas = ",".join(filter(None, (each.get("anthropic-beta") for each in (self._headers, own))))
+        return self._headers | own | ({"anthropic-beta": betas} if betas else {})
+
+    @contextlib.asynccontextmanager
+    async def _signed(self, auth: httpx2.Auth, request: Request, response: "_Response") -> AsyncIterator[bytes]:
+        """For tokens that expire: the SDK adds a fresh one, and forgets one that the API refuses."""
+        unsigned = httpx2.Request(
+            "POST", str(self._url), headers=self._merged(request.headers), stream=httpx2.ByteStream(b"")
+        )
+        async with contextlib.aclosing(auth.async_auth_flow(unsigned)) as flow:
+            yield http.header_lines((await anext(flow)).headers)
+            with contextlib.suppress(StopAsyncIteration):
+                await flow.asend(httpx2.Response(response.status))
 
 
-@cache
-def _timeout(stall: float) -> httpx2.Timeout:
-    return httpx2.Timeout(None, connect=10, read=stall)
+class _Response:
+    __slots__ = ("_draft", "_headers", "_on_headers", "_on_news", "_parser", "_refusal", "status")
+
+    def __init__(
+        self, draft: Draft, on_headers: Callable[[int, Mapping[str, str]], None], on_news: Callable[[], None]
+    ) -> None:
+        self._draft, self._on_headers, self._on_news = draft, on_headers, on_news
+        self._parser, self._refusal, self.status = Parser(), b"", 0
+
+    def begin(self, status: int, headers: Mapping[str, str]) -> Callable[[bytes], None]:
+        self.status, self._headers = status, headers
+        self._on_headers(status, headers)
+        return self._feed if status == 200 else self._keep
+
+    def error(self) -> ModelError | None:
+        if self.status in (0, 200):
+            return None
+        try:
+            body = msgspec.json.decode(self._refusal)
+        except ValueError:  # a proxy's page, say
+            body = self._refusal.decode(errors="replace").strip()
+        return errors.from_response(self.status, body, self._headers)
+
+    def _feed(self, chunk: bytes) -> None:
+        self._draft.feed(self._parser.feed(chunk))
+        self._on_news()
+
+    def _keep(self, chunk: bytes) -> None:
+        self._refusal += chunk
+        if len(self._refusal) > _MAX_ERROR_BYTES:
+            raise ConnectionError

@@ -49,11 +49,7 @@ class Caller:
             on_news()
 
         try:
-            try:
-                async with asyncio.timeout(seconds := request.options.step_timeout):
-                    await self._api.stream(request, draft, permit.answered, time_first_token)
-            except TimeoutError:
-                raise ModelError(Cause.STALLED, f"the reply took more than {seconds:g} s") from None
+            await self._api.stream(request, draft, permit.answered, time_first_token)
             outcome = "ok"
             self._holds.worked(request.model, began)
         except ModelError as error:

@@ -54,7 +54,9 @@ def from_response(status: int, body: Any, headers: Mapping[str, str]) -> ModelEr
     if status == 200:
         status = _STATUS_BY_TYPE.get(kind, 500)
     cause = _CAUSE_BY_STATUS.get(status, Cause.REJECTED if 400 <= status < 500 else Cause.SERVER_ERROR)
-    if isinstance(details, dict) and str(details.get("error_code")).endswith("spend_limit_reached"):
+    if 300 <= status < 400:  # following it would hand the key and the conversation to whoever it names
+        cause, message = Cause.FINAL, "ANTHROPIC_BASE_URL redirects elsewhere"
+    elif isinstance(details, dict) and str(details.get("error_code")).endswith("spend_limit_reached"):
         cause = Cause.SPEND_LIMIT
     elif cause is Cause.REJECTED:
         cause = next((found for pattern, found in _CAUSE_BY_MESSAGE if pattern.search(message)), cause)

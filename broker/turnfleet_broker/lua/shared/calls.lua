@@ -4,6 +4,7 @@
 --   name, use_id, pool, key, traits    from the coordinator; also state and schema
 --   dispatched, stream, entry          since when and where it is queued
 --   token, owner                       the worker that holds it now
+--   writes                             how often that worker has sent progress
 --   running                            that worker has the tool, and has been allowed to run it
 --   started                            the token of the first worker that was allowed to
 --   child                              in place of all those: the sub-agent's conversation that answers it
@@ -40,7 +41,7 @@ local function store_call(c, call)
 end
 
 local function queue_call(c, call, stream, started_record)
-  call.stream, call.token, call.owner, call.running = stream, nil, nil, nil
+  call.stream, call.token, call.owner, call.running, call.writes = stream, nil, nil, nil, nil
   call.entry = offer(stream, 'conversation', c.key, 'call', call.id, 'record', started_record)
   store_call(c, call)
 end
