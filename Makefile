@@ -8,11 +8,13 @@ DEV := .venv/.dev-installed
 JOBS := .venv-jobs/.installed
 MCP_VERSION := 2026.8.31
 MCP_SERVERS := .tools/mcp-servers/.installed-$(MCP_VERSION)
+KUBERNETES := .tools/kubernetes/bin/kube-apiserver
 LLAMA := .tools/llama/bin/llama-server
 CONVERTER := .tools/converter
 GGUF := .tools/smollm2-135m-instruct.gguf
 
-.PHONY: demo test test-mcp test-jobs lint chaos soak bench interop live api-key
+.PHONY: demo test test-mcp test-jobs test-gateway test-monitoring test-deploy lint dashboards chaos soak bench bench-scale \
+	bench-wide bench-gateway interop live api-key
 
 demo: $(BASE)
 	$(BIN)/turnfleet demo $(ARGS)
@@ -35,12 +37,24 @@ soak: $(DEV)
 bench: $(DEV)
 	$(BIN)/python -m benchmarks.compare $(ARGS)
 
+bench-scale bench-wide bench-gateway: bench-%: $(DEV)
+	$(BIN)/python -m benchmarks.$* $(ARGS)
+
+dashboards: $(DEV)
+	$(BIN)/python -m grafana
+
 # The files of these suites are not named test_*.py, so that pytest collects them only when told to.
 test-mcp: $(MCP_SERVERS) $(DEV)
 	$(BIN)/python -m pytest tests/mcp_servers/suite.py $(ARGS)
 
 test-jobs: $(JOBS)
 	.venv-jobs/bin/python -m pytest tests/jobs/suite.py $(ARGS)
+
+test-gateway test-monitoring: test-%: $(DEV)
+	$(BIN)/python -m pytest tests/$*/suite.py $(ARGS)
+
+test-deploy: $(KUBERNETES) $(DEV)
+	$(BIN)/python -m pytest tests/deploy/suite.py $(ARGS)
 
 interop: $(LLAMA) $(GGUF) $(DEV)
 	$(BIN)/python -m pytest tests/interop/suite.py $(ARGS)
@@ -70,7 +84,7 @@ $(JOBS): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-jobs
 	grep -v '^redis==' constraints.txt > .venv-jobs/constraints.txt
 	.venv-jobs/bin/python -m pip install --quiet --disable-pip-version-check --constraint .venv-jobs/constraints.txt \
-		--editable '.[jobs,test]' hypothesis pytest-timeout
+		--editable '.[jobs,test]' hypothesis pytest-timeout standardwebhooks trustme
 	@touch $@
 
 $(MCP_SERVERS):
@@ -82,6 +96,11 @@ $(MCP_SERVERS):
 $(LLAMA):
 	@command -v micromamba >/dev/null || { echo "make interop installs llama.cpp with micromamba, which is not on PATH: install it first" >&2; exit 1; }
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/llama" --override-channels --channel conda-forge 'llama.cpp=9222=cpu*'
+
+$(KUBERNETES):
+	@command -v micromamba >/dev/null || { echo "make test-deploy installs kube-apiserver with micromamba, which is not on PATH: install it first" >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/kubernetes" --override-channels --channel conda-forge \
+		kubernetes-server=1.34 kubernetes-client=1.34 etcd=3.4 docker-compose=5.5 redis-server=8.8 tini=0.19
 
 $(GGUF): tests/interop/convert.py tests/interop/requirements.txt
 	$(PYTHON) -m venv $(CONVERTER)
