@@ -4,12 +4,14 @@ from functools import partial
 
 from litestar import Litestar, Router
 from litestar.datastructures import State
+from litestar.types import ASGIApp
 
 from turnfleet.app import App
 from turnfleet.gateway import openapi, problems
 from turnfleet.gateway.access import READ_TOKEN, Access, share_with_origins
 from turnfleet.gateway.call import Call
 from turnfleet.gateway.routes import conversations, files, pages, people, turns
+from turnfleet.gateway.shortcut import with_shortcut
 from turnfleet.gateway.streams import Waits
 from turnfleet.gateway.tokens import ReadTokens
 
@@ -17,7 +19,7 @@ MAX_BODY_BYTES = 1 << 20
 """Unless the route allows more."""
 
 
-def build_api(app: App, access: Access, tokens: ReadTokens, waits: Waits) -> Litestar:
+def build_api(app: App, access: Access, tokens: ReadTokens, waits: Waits) -> ASGIApp:
     for_pages = Router(
         "/v1",
         route_handlers=pages.ROUTES,
@@ -30,7 +32,7 @@ def build_api(app: App, access: Access, tokens: ReadTokens, waits: Waits) -> Lit
         Router("/v1", route_handlers=[*people.ROUTES, *files.ROUTES], opt={"scope": "approve"}),
         for_pages,
     ]
-    return Litestar(
+    api = Litestar(
         [*routers, openapi.route_for(routers)],
         before_request=access.check,  # type: ignore[arg-type]
         request_class=Call,
@@ -42,3 +44,4 @@ def build_api(app: App, access: Access, tokens: ReadTokens, waits: Waits) -> Lit
         debug=False,  # whatever LITESTAR_DEBUG says
         pdb_on_exception=False,
     )
+    return with_shortcut(api)

@@ -12,7 +12,7 @@ from litestar.types import Receive, Scope, Send
 from turnfleet.gateway.keys import Grant
 from turnfleet_broker.client.client import Client
 from turnfleet_broker.client.history import MAX_PAGE_MESSAGES
-from turnfleet_broker.errors import InvalidRequest
+from turnfleet_broker.errors import InvalidRequest, TooLarge
 from turnfleet_broker.keys import MAX_ID_BYTES
 
 CONVERSATION = "/conversations/{conversation:str}"
@@ -39,15 +39,34 @@ class Call(Request[None, None, State]):
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         super().__init__(scope, receive, send)
         self.raw_headers = dict(scope["headers"])
+        self._encoded = b""
 
     @property
     def fleet(self) -> Client:
         """The client of the caller's tenant."""
         return self.grant.client
 
+    def header(self, name: bytes) -> str | None:
+        value = self.raw_headers.get(name)
+        return None if value is None else value.decode("latin-1")
+
+    async def content(self) -> bytes:
+        """The body as it came. Litestar's way to it costs as much as all of `Client.send`."""
+        most = self.scope["route_handler"].resolve_request_max_body_size()
+        chunks, size, more = [], 0, True
+        announced = int(self.raw_headers.get(b"content-length", 0))
+        while more and max(size, announced) <= most:
+            message = await self.receive()
+            chunks.append(message["body"])
+            size, more = size + len(chunks[-1]), message["more_body"]
+        if max(size, announced) > most:
+            raise TooLarge(f"the body is over {most >> 20} MB")
+        return b"".join(chunks)
+
     async def body(self) -> bytes:
-        """A body none of whose fields is needed may be left out."""
-        return await super().body() or b"{}"
+        """One with no required field may be left out."""
+        self._encoded = self._encoded or await self.content() or b"{}"
+        return self._encoded
 
     async def json(self) -> Any:
         """Straight into the handler's type. Litestar would go by way of dicts, and take "1" for 1."""

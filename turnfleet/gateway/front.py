@@ -3,9 +3,8 @@
 import time
 from functools import cache
 
-from litestar import Litestar
 from litestar.exceptions import ClientException, HTTPException, NotFoundException, ServiceUnavailableException
-from litestar.types import HTTPScope, Message, Receive, ReceiveMessage, Send
+from litestar.types import ASGIApp, HTTPScope, Message, Receive, ReceiveMessage, Send
 from prometheus_client import Counter, Histogram
 
 from turnfleet.gateway import metrics, problems
@@ -19,7 +18,7 @@ _HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosni
 
 
 class Front:
-    def __init__(self, app: Litestar, concurrency: int) -> None:
+    def __init__(self, app: ASGIApp, concurrency: int) -> None:
         self._app, self._concurrency = app, concurrency
         self.requests = 0
         self._held_bytes = 0

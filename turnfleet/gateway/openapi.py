@@ -48,15 +48,16 @@ def route_for(routers: list[Router]) -> HTTPRouteHandler:
     return openapi
 
 
+def handlers_of(api: Litestar) -> dict[object, HTTPRouteHandler]:
+    """By their operation ids."""
+    routes = (route for route in api.routes if isinstance(route, HTTPRoute))
+    return {handler.operation_id: handler for route in routes for handler in route.route_handlers}
+
+
 def _document(routers: list[Router]) -> Json:
     config = OpenAPIConfig("turnfleet", version("turnfleet"), use_handler_docstrings=True)
     described = Litestar(routers, openapi_config=config, logging_config=None)
-    handlers = {
-        handler.operation_id: handler
-        for route in described.routes
-        if isinstance(route, HTTPRoute)
-        for handler in route.route_handlers
-    }
+    handlers = handlers_of(described)
     document: Json = described.openapi_schema.to_schema()
     types: list[tuple[Json, Any]] = []
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 import time
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
@@ -57,6 +58,7 @@ class Gateway:
         self._server = Server(self._front, self._drain_seconds)
         self._listener = listen(host, port)
         self.host, self.port = self._listener.getsockname()[:2]
+        self._name = secrets.token_hex(8)
         self.started = asyncio.Event()
         self._loop_seen_at = time.monotonic()
 
@@ -90,7 +92,7 @@ class Gateway:
             metrics.SLOTS.labels("gateway").set(self._concurrency)
             metrics.SLOTS_USED.labels("gateway").set_function(lambda: self._front.requests)
             log.info("listening", extra={"host": self.host, "port": self.port})
-            log.info("started", extra={"role": "gateway", "slots": self._concurrency})
+            log.info("started", extra={"role": "gateway", "worker": self._name, "slots": self._concurrency})
             self._loop_seen_at = time.monotonic()
             self.started.set()
             await self._server.serve([self._listener])

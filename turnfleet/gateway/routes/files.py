@@ -22,7 +22,7 @@ Context = Annotated[
 @put(_FILE, operation_id="put_file", status_code=204, request_max_body_size=MAX_INPUT_BYTES, opt={"takes": BYTES})
 async def put_file(request: Call, conversation: Id, file: File, context: Context = None) -> None:
     """Write a file, also before the conversation's first turn."""
-    content = b"".join([chunk async for chunk in request.stream()])
+    content = await request.content()
     await request.fleet.put_file(conversation, file, content, context=_json_object(utf8(context)))
 
 

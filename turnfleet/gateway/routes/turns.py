@@ -10,6 +10,7 @@ from litestar import get, post
 from litestar.openapi import ResponseSpec
 from litestar.params import QueryParameter
 from litestar.response.base import ASGIResponse
+from litestar.types import Receive, Scope, Send
 from msgspec import Struct
 from msgspec.structs import asdict
 
@@ -73,6 +74,22 @@ class Answer(Body, frozen=True):
     is_error: bool = False
 
 
+class _Located(ASGIResponse):
+    """JSON with a Location, at a fraction of what Litestar's headers cost."""
+
+    def __init__(self, status: int, data: Struct, location: str) -> None:
+        self.status_code, self.body, self._location = status, msgspec.json.encode(data), location
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = [
+            (b"content-type", b"application/json"),
+            (b"content-length", b"%d" % len(self.body)),
+            (b"location", self._location.encode()),
+        ]
+        await send({"type": "http.response.start", "status": self.status_code, "headers": headers})
+        await send({"type": "http.response.body", "body": self.body, "more_body": False})
+
+
 _SENDS: dict[str, Any] = {
     "status_code": 202,
     "request_max_body_size": MAX_INPUT_BYTES,
@@ -103,19 +120,19 @@ async def send_new(
 async def _send(request: Call, conversation: str | None, data: NewTurn, key: str | None, wait: float) -> ASGIResponse:
     if data.agent not in (agents := request.app.state.agents):
         raise UnknownAgent(f"there is no agent {data.agent!r:.80}; the known ones are: {', '.join(sorted(agents))}")
-    if after := request.raw_headers.get(b"last-event-id", b"").decode("latin-1") or None:
+    if after := request.header(b"last-event-id") or None:
         checked.cursor(after)
     arguments = asdict(data)
     arguments["attachments"] = [Attachment(each.data, each.name) for each in data.attachments]
     turn = await request.fleet.send(**arguments, conversation=conversation, idempotency_key=utf8(key))
 
-    accepted = Accepted(turn.id, turn.conversation)
-    headers = {"location": f"/v1/conversations/{quote(accepted.conversation, '')}/turns/{turn.id}"}
+    accepted = Accepted(turn.id, conversation or turn.conversation)
+    location = f"/v1/conversations/{quote(accepted.conversation, '')}/turns/{turn.id}"
     if streams.MEDIA_TYPE.encode() in request.raw_headers.get(b"accept", b""):
-        return EventStream(turn.events(after), event_frame, headers=headers)
+        return EventStream(turn.events(after), event_frame, headers={"location": location})
     if wait and await _ends_within(wait, turn, request):
-        return ASGIResponse(body=msgspec.json.encode(await TurnState.of(turn)), headers=headers)
-    return ASGIResponse(body=msgspec.json.encode(accepted), status_code=202, headers=headers)
+        return _Located(200, await TurnState.of(turn), location)
+    return _Located(202, accepted, location)
 
 
 @get(_TURN, operation_id="turn")
