@@ -53,6 +53,7 @@ class Execution:
         self._loop = asyncio.get_running_loop()
         self._running: asyncio.Task[Any] | None = None
         self._interrupted: Outcome | None = None
+        self._interrupted_at = 0.0
         self._cancellations = 0
         self._report: asyncio.Task[Any] | None = None
         self._progress: deque[str] = deque(maxlen=_MAX_PROGRESS_PENDING)
@@ -97,8 +98,10 @@ class Execution:
             self._report = asyncio.create_task(self._job.release(why))
 
     def _measure(self, outcome: Outcome, began: float) -> None:
-        metrics.DURATION.labels(self._tool.name, outcome).observe(time.monotonic() - began)
-        metrics.QUEUE_WAIT.labels(self._tool.name, outcome).observe(self._job.taken_at - self._job.queued_at)
+        job, now = self._job, time.monotonic()
+        metrics.count_run(self._tool.name, outcome, now - began, job.taken_at - job.queued_at)
+        if self._interrupted:
+            metrics.STOP_LATENCY.labels(job.pool).observe(now - self._interrupted_at)
 
     async def _settle(self, ending: Ending | None) -> None:
         job = self._job
@@ -197,7 +200,7 @@ class Execution:
     def _interrupt(self, outcome: Outcome) -> bool:
         if self._interrupted or not self._running:
             return False
-        self._interrupted, self._ctx.cancelled = outcome, True
+        self._interrupted, self._interrupted_at, self._ctx.cancelled = outcome, time.monotonic(), True
         if self._tool.is_async:  # a thread keeps its slot until it returns
             self._cancellations += 1
             self._running.cancel()

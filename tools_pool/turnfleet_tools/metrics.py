@@ -1,10 +1,33 @@
 """The tool worker's metrics. Labels come from the app's own tools, never from the model."""
 
+from functools import cache
+
 from prometheus_client import Histogram
 
+from turnfleet_broker.results import Outcome
 from turnfleet_broker.runtime.metrics import SECONDS
 
 DURATION = Histogram("turnfleet_tool_duration_seconds", "How long calls ran.", ["tool", "outcome"], buckets=SECONDS)
 QUEUE_WAIT = Histogram(
     "turnfleet_tool_queue_wait_seconds", "How long calls waited for a worker.", ["tool", "outcome"], buckets=SECONDS
 )
+STOP_LATENCY = Histogram(
+    "turnfleet_tool_stop_seconds", "How long tools went on after they were told to stop.", ["pool"], buckets=SECONDS
+)
+
+
+@cache
+def _series(tool: str, outcome: Outcome) -> tuple[Histogram, Histogram]:
+    return DURATION.labels(tool, outcome), QUEUE_WAIT.labels(tool, outcome)
+
+
+def start_at_zero(tool: str, pool: str) -> None:
+    """Only the usual outcome, since a histogram is many series. The coordinators count calls of every outcome."""
+    _series(tool, "ok")
+    STOP_LATENCY.labels(pool)
+
+
+def count_run(tool: str, outcome: Outcome, ran: float, waited: float) -> None:
+    duration, queue_wait = _series(tool, outcome)
+    duration.observe(ran)
+    queue_wait.observe(max(0, waited))

@@ -16,6 +16,7 @@ from turnfleet_broker.runtime.lease import Source
 from turnfleet_broker.runtime.role import Role, with_suspects
 from turnfleet_broker.runtime.toolsets import ToolLists
 from turnfleet_broker.settings import Settings
+from turnfleet_tools import metrics
 from turnfleet_tools.definition import Tool
 from turnfleet_tools.execution import Execution
 from turnfleet_tools.resources import Resource
@@ -74,6 +75,7 @@ class ToolWorker(Role[Job]):
         for tool, pool in own + [(tool, each.toolset.pool) for each in self._served for tool in each.tools]:
             if self._tools.setdefault(tool.name, tool) is tool:
                 pools[tool] = pool
+                metrics.start_at_zero(tool.name, pool)
             else:
                 log.warning("a tool is left out, as its name is taken", extra={"tool": tool.name})
         for each in self._served:

@@ -31,6 +31,7 @@ from turnfleet_worker.model.caller import Caller
 from turnfleet_worker.model.governor import Governor, RateLimit
 from turnfleet_worker.model.holds import Holds
 from turnfleet_worker.model.prices import Price
+from turnfleet_worker.oversight import Oversight, start_at_zero
 
 log = logging.getLogger("turnfleet")
 
@@ -38,7 +39,7 @@ DEFAULT_CONCURRENCY = 2000
 _HOPELESS_DEATHS = 7
 """The broker tells a turn to stop after five. If even that kills coordinators, it is ended unread."""
 
-_ABSENT = Agent("unknown", model="unknown")
+_ABSENT = Agent(metrics.UNKNOWN, model="unknown")
 
 
 class Coordinator(Role[Claim]):
@@ -73,6 +74,7 @@ class Coordinator(Role[Claim]):
         family = (member for root in self._roots for member in root.family())
         offers = [offer("code", "/".join(path), tool) for path, agent in family for tool in agent.tool_names]
         for path, agent in self._agents.items():
+            start_at_zero(agent)
             offers += (offer_of(path, *tool) for tool in [(), *zip(agent.tool_names)])
             for kind, names in (("model", agent.models), ("effort", agent.efforts)) if len(path) == 1 else ():
                 offers += (offer(kind, agent.name, name) for name in names)
@@ -100,6 +102,7 @@ class Coordinator(Role[Claim]):
         namespace, heartbeat = self.namespace, self.settings.heartbeat_seconds
         accounts, governor = Accounts(namespace), Governor(namespace, self._rate_limits)
         holds = Holds(self.api, accounts)
+        self.overseer = Oversight(governor, holds, {agent.name for agent in self._roots})
         self.timers = Timers(namespace)
         self.admission = Admission(accounts, Gates(namespace), holds, self._tenant_limits)
         self.caller = Caller(self.api, governor, holds, self._prices, self.admission.charge)

@@ -19,6 +19,8 @@ for _, envelope in ipairs(redis.call('LRANGE', inbox, 0, -1)) do
     end_turn(c, queued.turn, '{"type":"turn_ended","turn":"' .. queued.turn
       .. '","result":{"status":"cancelled","reason":' .. cjson.encode(reason) .. '}}')
     set(c, 'alarm', c.number)
+    -- No coordinator may ever see this turn, so the census counts it.
+    redis.call('HINCRBY', P .. 'meta', 'withdrawn:' .. (string.match(envelope, '"agent":"([^"]*)"', queued.record_at) or ''), 1)
     cancelled = cancelled + 1
   end
 end

@@ -1,3 +1,4 @@
+-- uses: memory
 -- Answers {bytes used, bytes at which sends are refused or else the machine is full}. Zero for what is not known.
 
 local memory = redis.call('INFO', 'memory')
@@ -7,4 +8,4 @@ local function bytes(field)
 end
 
 local most = bytes('maxmemory')
-return {bytes('used_memory'), most > 0 and math.floor(0.8 * most) or bytes('total_system_memory')}
+return {bytes('used_memory'), most > 0 and math.floor(SHARE_FOR_NEW_WORK * most) or bytes('total_system_memory')}

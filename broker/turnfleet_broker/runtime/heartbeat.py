@@ -145,5 +145,5 @@ class _PartitionBeat:
         script = "reap_turns" if stream.startswith("turns") else "reap_calls"
         # Never sent again: by the time Redis is back, a grace is due.
         with contextlib.suppress(TurnfleetError):
-            *_, reclaimed = await shard.run(script, stream, int(self._lease * 1000), until_ms, timeout=0)
+            reclaimed = await shard.run(script, stream, int(self._lease * 1000), until_ms, timeout=0)
             metrics.TAKEOVERS.labels(stream).inc(reclaimed)

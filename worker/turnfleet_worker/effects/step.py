@@ -7,7 +7,7 @@ from turnfleet_broker import records
 from turnfleet_broker.runtime.batch import Batch
 from turnfleet_broker.runtime.live import LiveWriter
 from turnfleet_broker.transcript import INTERRUPTED
-from turnfleet_worker import metrics
+from turnfleet_worker import tally
 from turnfleet_worker.driver import Driver
 from turnfleet_worker.effects import batch_summary
 from turnfleet_worker.loop.actions import Interrupt, Step
@@ -27,13 +27,13 @@ async def start(driver: Driver, action: Step, batch: Batch) -> None:
         return
     attempt = secrets.token_hex(12)
 
+    answered = driver.state.calls.in_order
+
     def stream() -> None:
         state = driver.state
         if state.unsaved.is_worth_saving(state) and (saved := snapshot(state)):
             driver.spawn("snapshot", driver.claim.save_snapshot(saved))
-        metrics.WINDOW_FILL.labels(driver.agent.name).observe(
-            state.history.size(state) / state.windows.of(state, driver.agent).tokens
-        )
+        tally.count_step(driver.agent, state, answered)
         driver.observe(Streaming())
         driver.spawn(MODEL_CALL, _stream(driver, build_request(driver.state, driver.agent, action), action, attempt))
 
@@ -78,7 +78,7 @@ async def _stream(driver: Driver, request: Request, action: Step, attempt: str) 
 
     record: records.Record | None = None
     try:
-        await coordinator.caller.call(request, draft, tenant, driver.state.turn.background, on_news)
+        await coordinator.caller.call(request, draft, driver.agent.name, tenant, driver.state.turn.background, on_news)
         discarded = draft.stop_reason in action.discard_on
         record = abandoned(draft.stop_reason, draft.explanation) if discarded else draft.reply()
     except ModelError as error:

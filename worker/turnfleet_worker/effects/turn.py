@@ -8,7 +8,7 @@ from turnfleet_broker import records
 from turnfleet_broker.runtime.batch import Batch
 from turnfleet_broker.transcript import text_block
 from turnfleet_tools.schema import InvalidInput
-from turnfleet_worker import metrics
+from turnfleet_worker import tally
 from turnfleet_worker.driver import Driver
 from turnfleet_worker.effects import children
 from turnfleet_worker.loop.actions import CheckOutput, End, Join, Log, Rest
@@ -20,7 +20,7 @@ log = logging.getLogger("turnfleet")
 
 async def log_record(driver: Driver, action: Log, batch: Batch) -> None:
     batch.log(action.record)
-    driver.after_commit(lambda: metrics.count_record(driver.agent.name, action.record))
+    driver.after_commit(lambda: tally.count_record(driver.agent.name, action.record))
 
 
 async def join(driver: Driver, action: Join, batch: Batch) -> None:
@@ -43,9 +43,10 @@ async def end(driver: Driver, action: End, batch: Batch) -> None:
     claim, agent, result = driver.claim, driver.agent, action.result
 
     def count() -> None:
-        metrics.TURNS.labels(agent.name, result.status).inc()
+        tally.count_turn(agent, driver.state, result.status)
         ids = {"conversation": claim.key, "turn": claim.turn, "agent": agent.name}
-        log.info("turn ended", extra={**ids, "status": result.status, "steps": result.steps})
+        facts = {"status": result.status, "steps": result.steps, "unknown_calls": len(result.unknown_calls)}
+        log.info("turn ended", extra=ids | facts)
 
     state = driver.state
     is_child = len(state.turn.path) > 1

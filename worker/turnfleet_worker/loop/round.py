@@ -36,6 +36,8 @@ class Call:
     pool: str = ""
     key: str = ""
     dispatched: bool = False
+    dispatched_at: float = 0
+    ended_at: float = 0
     queued_at: float = 0
     """Zero unless it is waiting for a worker."""
     asked_at: float = 0
@@ -64,6 +66,7 @@ class Calls(PerTurn):
     halt: str = ""
     """Why no further call starts."""
     halt_writes: str = ""
+    replied_at: float = 0
 
     @property
     def open(self) -> bool:
@@ -80,7 +83,7 @@ class Calls(PerTurn):
 
     @on(records.Replied)
     def list_all(self, record: records.Replied, state: State) -> None:
-        self.in_order = []
+        self.in_order, self.replied_at = [], state.time
         for block in state.step.blocks:
             if block.type == "tool_use":
                 self._add(record.attempt, block)
@@ -106,7 +109,8 @@ class Calls(PerTurn):
     def dispatch(self, record: records.CallDispatched, state: State) -> None:
         call = self._call(record.call)
         call.traits, call.pool, call.key = record.traits, record.pool, record.key
-        call.dispatched, call.queued_at, call.look_at = True, state.time, state.time + _DELAY_SECONDS
+        call.dispatched_at = call.queued_at = state.time
+        call.dispatched, call.look_at = True, call.queued_at + _DELAY_SECONDS
 
     @on(records.CallStarted)
     def start(self, record: records.CallStarted, state: State) -> None:
@@ -137,7 +141,7 @@ class Calls(PerTurn):
     def settle(self, record: records.CallEnded, state: State) -> None:
         if not (call := self.by_id.get(record.call)):
             return
-        call.outcome, call.queued_at, call.changes = record.outcome, 0, record.changes
+        call.outcome, call.queued_at, call.ended_at, call.changes = record.outcome, 0, state.time, record.changes
         if record.outcome != "ok" and call.traits and call.traits.abort_siblings:
             self.halt = self.halt or SIBLING_FAILED % (record.name, record.use_id)
         if record.outcome == "unknown":

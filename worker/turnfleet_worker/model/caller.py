@@ -35,17 +35,24 @@ class Caller:
             self._waiting.pop().reschedule(0)
 
     async def call(
-        self, request: Request, draft: Draft, tenant: str, background: bool, on_news: Callable[[], None] = lambda: None
+        self,
+        request: Request,
+        draft: Draft,
+        agent: str,
+        tenant: str,
+        background: bool,
+        on_news: Callable[[], None] = lambda: None,
     ) -> None:
         """Fill the draft, or raise `ModelError`. Either way, and if cancelled, the draft has its usage and cost."""
         permit = await self._admit(request, tenant, background)
+        series = metrics.of_model(agent, request.model)
         began, outcome, timed = time.monotonic(), INTERRUPTED, False
 
         def time_first_token() -> None:
             nonlocal timed
             if not timed and draft.has_content:
                 timed = True
-                metrics.FIRST_TOKEN.labels(request.model).observe(time.monotonic() - began)
+                series.first_token.observe(time.monotonic() - began)
             on_news()
 
         try:
@@ -62,8 +69,7 @@ class Caller:
                 draft.usage, draft.cost_usd = bill(self._prices, request.model, request.fast, draft.raw_usage)
             permit.settle(draft.usage)
             self._charge(tenant, draft.cost_usd)
-            metrics.MODEL_DURATION.labels(request.model, outcome).observe(time.monotonic() - began)
-            metrics.count_usage(request.model, draft.usage, draft.cost_usd)
+            series.count_call(outcome, time.monotonic() - began, draft.usage, draft.cost_usd)
 
     async def _admit(self, request: Request, tenant: str, background: bool) -> Permit:
         model = rated_as(request.model, request.fast)

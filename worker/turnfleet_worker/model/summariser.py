@@ -79,7 +79,7 @@ class Summariser:
         while True:
             draft = Draft("summary", ())
             try:
-                await self._caller.call(request, draft, self._tenant, self._background)
+                await self._caller.call(request, draft, self._agent.name, self._tenant, self._background)
                 break
             except ModelError as error:
                 if error.cause not in PASSING or retries >= min(_MAX_RETRIES, options.max_retries):

@@ -11,7 +11,7 @@
 --   index:<term>                                          root conversations, by when they were created
 --   pauses  held                                          what an operator has paused, and who waits for that
 --   subscriptions  outbox:<kind>  dead  posted:<c>        what is to leave the slot, and what could not be done
---   meta  timers  expiry
+--   meta  timers  expiry  stalls
 --
 -- No key has the prefix itself as its name. So while Cluster moves the slot, it answers ASK before
 -- the script runs, and we wait for the move to end instead of seeing half of the keys.

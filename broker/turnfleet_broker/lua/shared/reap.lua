@@ -1,5 +1,5 @@
 -- uses: streams guard
--- ARGV: stream, lease in ms, until when leases may be ended. Answers {the stream's length, entries reclaimed}.
+-- ARGV: stream, lease in ms, until when leases may be ended. Answers how many entries were reclaimed.
 
 local stream, lease = ARGV[1], tonumber(ARGV[2])
 local consumers = P .. 'consumers:' .. stream
@@ -32,5 +32,5 @@ local function reap(reclaim)
       forget_dead_consumers(leases)
     end
   end
-  return {redis.call('XLEN', P .. stream), reclaimed}
+  return reclaimed
 end

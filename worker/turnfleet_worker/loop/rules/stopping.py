@@ -24,11 +24,12 @@ _INTERRUPTED = "[The reply above was interrupted.]"
 @dataclass(slots=True)
 class Stopping(PerTurn):
     order: records.Stop | None = None
+    ordered_at: float = 0
     corrupt: str = ""
 
     @on(records.Stop)
     def hear(self, record: records.Stop, state: State) -> None:
-        self.order = self.order or record
+        self.order, self.ordered_at = self.order or record, self.ordered_at or state.time
 
     @on(records.Corrupt)
     def notice(self, record: records.Corrupt, state: State) -> None:
