@@ -1,9 +1,9 @@
 """The `turnfleet` command. `--help` loads every command's module, so each imports its heavy parts late."""
 
+import gc
 import importlib
 import io
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -51,9 +51,10 @@ class _Commands(click.Group):
         if name not in _COMMANDS:
             return None
         module, _, function = _COMMANDS[name].partition(".")
-        if not (Path(__file__).parent / "commands" / f"{module}.py").exists():
-            return None
+        gc.disable()  # looking for garbage among modules, now and at exit, would be much of a short command's time
         command: click.Command = getattr(importlib.import_module(f"turnfleet.cli.commands.{module}"), function)
+        gc.freeze()
+        gc.enable()
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
