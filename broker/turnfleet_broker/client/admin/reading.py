@@ -12,7 +12,7 @@ from turnfleet_broker import keys, records
 from turnfleet_broker.client import checked
 from turnfleet_broker.client.admin.archive import MAX_LINE_BYTES, VERSION, WORD, Line, Member, is_portable
 from turnfleet_broker.errors import InvalidRequest
-from turnfleet_broker.records import START, Record, encode, number_of
+from turnfleet_broker.records import START, Record, number_of
 
 Source = Iterable[bytes] | AsyncIterable[bytes]
 
@@ -107,7 +107,7 @@ def _check_member(key: str, member: Member, members: dict[str, Member]) -> None:
     try:
         _require(not path or parent in members, "its parent is missing")
         _require(not (path and (member.queued or member.expires_at_ms or member.idle_at_ms)), "it cannot rest or queue")
-        logged = _normalise_log(member)
+        logged = _read_log(member)
         _check_turns(member, logged)
         _check_calls(key, member, members)
         asked = {number_of(id) for id, record in logged.items() if isinstance(record, records.ApprovalRequested)}
@@ -119,8 +119,7 @@ def _check_member(key: str, member: Member, members: dict[str, Member]) -> None:
         raise ValueError(f"sub-agent {path}: {error}" if path else error) from None
 
 
-def _normalise_log(member: Member) -> dict[str, Record]:
-    """Scripts know a record by its first bytes, and another program may have written the file anew."""
+def _read_log(member: Member) -> dict[str, Record]:
     logged: dict[str, Record] = {}
     last = 0
     for id, stored in member.log:
@@ -130,7 +129,6 @@ def _normalise_log(member: Member) -> dict[str, Record]:
             logged[id] = _whole(_decode_record(stored))
         except ValueError as error:
             raise ValueError(f"log entry {id}: {error}") from None
-    member.log = [(id, Raw(encode(record))) for id, record in logged.items()]
     return logged
 
 

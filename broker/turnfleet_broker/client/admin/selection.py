@@ -82,7 +82,7 @@ class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
         return self.reason is None or self.reason.casefold() in reason.casefold()
 
     @classmethod
-    def of_terms(cls, terms: set[str]) -> Self:
+    def of_terms(cls, terms: frozenset[str]) -> Self:
         return cls(
             tenant=next(map(unquote, values_of("tenant", terms)), None),
             agent=next(iter(values_of("agent", terms)), None),
@@ -101,7 +101,7 @@ def values_of(kind: str, terms: Iterable[str]) -> list[str]:
 
 def labels_of(terms: Iterable[str]) -> dict[str, list[str]]:
     labels: dict[str, list[str]] = {}
-    for label in values_of("label", terms):
+    for label in sorted(map(unquote, values_of("label", terms))):
         name, _, value = label.partition("=")
-        labels.setdefault(name, []).append(unquote(value))
+        labels.setdefault(name, []).append(value)
     return labels
