@@ -50,6 +50,9 @@ test-mcp: $(MCP_SERVERS) $(DEV)
 test-jobs: $(JOBS)
 	.venv-jobs/bin/python -m pytest tests/jobs/suite.py $(ARGS)
 
+# `turnfleet jobs` is among the roles that it scrapes.
+test-monitoring: $(JOBS)
+
 test-gateway test-monitoring: test-%: $(DEV)
 	$(BIN)/python -m pytest tests/$*/suite.py $(ARGS)
 
