@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from grafana.panels import assemble, choice, figure, graph
+from grafana.panels import Sections, assemble, choice, figure, graph
 from grafana.promql import AGENT, fleet_wide, in_range, percentiles, rate, seen_rate, series, total
 
 _NOT_BACKGROUND = 'stream!="turns:background"'
@@ -126,7 +126,7 @@ def board() -> Dashboard:
             {"{{hook}}": seen_rate("hook_failures_total", AGENT, by="hook")},
         ).no_value("none"),
     ]
-    sections = {
+    sections: Sections = {
         "At a glance": [glance],
         "Turns": [turns],
         "Queues and storage, of all agents": [queues, conversations],

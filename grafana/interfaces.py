@@ -26,15 +26,15 @@ def board() -> Dashboard:
     relays = [
         graph(
             "Backlog",
-            "The coordinators empty `intake` and `outbox:replies`, and `turnfleet jobs` the others.",
+            "Intake entries that are not turns yet, and webhooks that are not delivered yet.",
             "short",
-            {"{{stream}}": fleet_wide("relay_backlog", by="stream")},
+            {"intake": fleet_wide("intake_backlog"), "webhooks": fleet_wide("webhook_backlog")},
         ),
         graph(
             "Oldest entry",
-            "Those of `deliveries` are webhooks that are being tried.",
+            "Of the intake, and of the webhooks that `turnfleet jobs` has yet to pick up.",
             "s",
-            {"{{stream}}": fleet_wide("relay_oldest_seconds", by="stream")},
+            {"intake": fleet_wide("intake_oldest_seconds"), "webhooks": fleet_wide("webhook_oldest_seconds")},
         ),
         graph(
             "Intake and replies",

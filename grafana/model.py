@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from grafana.panels import assemble, choice, figure, graph, heat_map
+from grafana.panels import Panel, Sections, assemble, choice, figure, graph, heat_map
 from grafana.promql import AGENT, fleet_wide, in_range, percentile, rate, seen_rate, series
 
 _CACHE_READ, _PROMPT = 'kind="cache_read"', 'kind!="output"'
@@ -136,7 +136,7 @@ def board() -> Dashboard:
             stacked=True,
         ).no_value("none"),
     ]
-    windows = [
+    windows: list[Panel] = [
         heat_map(
             "Window fill",
             "Steps per second, by the share of the window used.",
@@ -151,7 +151,7 @@ def board() -> Dashboard:
             {"{{kind}}": percentile(95, "summary_duration_seconds", AGENT, by="kind")},
         ),
     ]
-    sections = {
+    sections: Sections = {
         "At a glance": [glance],
         "Model": [speed, recoveries],
         "Rate limits, of all agents": [limits],

@@ -14,6 +14,8 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 from grafana.promql import rate, series
 
 Panel = timeseries.Panel | stat.Panel | heatmap.Panel
+Sections = Mapping[str, Sequence[Sequence[Panel]]]
+"""Each is a heading over lines of panels. Those of a line share its width."""
 P = TypeVar("P", timeseries.Panel, stat.Panel, heatmap.Panel)
 
 _SOURCE = styles.DataSourceRef(type_val="prometheus", uid="${datasource}")
@@ -67,10 +69,7 @@ def choice(label: str, metric: str, *matchers: str) -> dashboard.QueryVariable:
     return _variable(label, series(metric, *matchers)).multi(True).include_all(True).current(everything)
 
 
-def assemble(
-    name: str, title: str, sections: Mapping[str, Sequence[Sequence[Panel]]], *variables: dashboard.QueryVariable
-) -> models.Dashboard:
-    """A section is a heading over lines of panels. Those of a line share its width."""
+def assemble(name: str, title: str, sections: Sections, *variables: dashboard.QueryVariable) -> models.Dashboard:
     others = dashboard.DashboardLink("turnfleet").type(models.DashboardLinkType.DASHBOARDS).tags(["turnfleet"])
     board = (
         dashboard.Dashboard(f"turnfleet / {title}")

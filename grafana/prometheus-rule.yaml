@@ -152,14 +152,22 @@ spec:
       annotations:
         summary: The gateway answers {{ $value | humanizePercentage }} of its requests with a 5xx.
         runbook: docs/runbook.md#turnfleetgatewayerrors
-    - alert: TurnfleetRelayStuck
-      expr: max by (namespace, stream) (turnfleet_relay_oldest_seconds{stream!="deliveries"}) > 120
+    - alert: TurnfleetIntakeStuck
+      expr: max by (namespace) (turnfleet_intake_oldest_seconds) > 120
       for: 5m
       labels:
         severity: critical
       annotations:
-        summary: An entry of {{ $labels.stream }} has waited {{ $value | humanizeDuration }}.
-        runbook: docs/runbook.md#turnfleetrelaystuck
+        summary: An entry of the intake has waited {{ $value | humanizeDuration }} to become a turn.
+        runbook: docs/runbook.md#turnfleetintakestuck
+    - alert: TurnfleetWebhooksStuck
+      expr: max by (namespace) (turnfleet_webhook_oldest_seconds) > 120
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: A webhook has waited {{ $value | humanizeDuration }} for its first attempt.
+        runbook: docs/runbook.md#turnfleetwebhooksstuck
     - alert: TurnfleetWebhookFailing
       expr: sum by (namespace, webhook) (increase(turnfleet_webhook_attempts_total{outcome!="delivered"}[30m])) / sum by (namespace,
         webhook) (increase(turnfleet_webhook_attempts_total[30m])) > 0.5

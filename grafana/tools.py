@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from grafana.panels import assemble, choice, graph, heat_map
+from grafana.panels import Panel, Sections, assemble, choice, graph, heat_map
 from grafana.promql import AGENT, TOOL, mean, percentile, percentiles, rate, seen_rate
 
 _WENT_WRONG = 'outcome=~"error|timeout|unknown"'
@@ -18,7 +18,7 @@ def board() -> Dashboard:
             {"{{tool}}": percentile(95, "tool_duration_seconds", TOOL, by="tool")},
         ),
     ]
-    waits = [
+    waits: list[Panel] = [
         heat_map("Latency heat map", "Calls per second, by how long they ran.", "s", "tool_duration_seconds", TOOL),
         graph(
             "Queue wait",
@@ -88,5 +88,5 @@ def board() -> Dashboard:
             {"{{pool}}": percentile(95, "tool_stop_seconds", by="pool")},
         ),
     ]
-    sections = {"Latency": [latency, waits], "Outcomes": [outcomes], "Batches and cancels": [batches, stops]}
+    sections: Sections = {"Latency": [latency, waits], "Outcomes": [outcomes], "Batches and cancels": [batches, stops]}
     return assemble("tools", "Tools", sections, choice("agent", "turns_total"), choice("tool", "calls_total", AGENT))

@@ -52,7 +52,7 @@ def values(samples, name, **labels):
 async def look_at(process, last_metric, **labels):
     async def settled():
         samples = await scrape(process)
-        return values(samples, "backlog") and values(samples, last_metric, **labels)
+        return values(samples, "backlog") and any(values(samples, last_metric, **labels))
 
     await until(settled)
     probes = {path: await process.probe(path) for path in ("/healthz", "/readyz", "/other")}

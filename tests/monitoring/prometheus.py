@@ -1,4 +1,4 @@
-"""A real Prometheus on loopback, which scrapes the given ports twice a second."""
+"""A real Prometheus on loopback, which scrapes the given ports every second."""
 
 import asyncio
 import math
@@ -13,7 +13,7 @@ from tests.support.fleet import until
 from tests.support.servers import require
 from turnfleet_broker.embedded import LOOPBACK, ended_with_us
 
-SCRAPE = "500ms"
+SCRAPE = "1s"
 
 
 class Prometheus:
@@ -44,9 +44,9 @@ class Prometheus:
             assert response.ok, f"{parameters}: {await response.text()}"
             return (await response.json())["data"]
 
-    async def query(self, expression):
+    async def query(self, expression, **when):
         """Its series, as (labels, value). One whose value is not a number is left out."""
-        found = (await self.get("query", query=expression))["result"]
+        found = (await self.get("query", query=expression, **when))["result"]
         return [(each["metric"], value) for each in found if math.isfinite(value := float(each["value"][1]))]
 
     async def value(self, expression):

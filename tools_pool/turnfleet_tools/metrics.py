@@ -1,5 +1,6 @@
 """The tool worker's metrics. Labels come from the app's own tools, never from the model."""
 
+from collections.abc import Iterable
 from functools import cache
 
 from prometheus_client import Histogram
@@ -21,10 +22,12 @@ def _series(tool: str, outcome: Outcome) -> tuple[Histogram, Histogram]:
     return DURATION.labels(tool, outcome), QUEUE_WAIT.labels(tool, outcome)
 
 
-def start_at_zero(tool: str, pool: str) -> None:
-    """Only the usual outcome, since a histogram is many series. The coordinators count calls of every outcome."""
-    _series(tool, "ok")
-    STOP_LATENCY.labels(pool)
+def start_at_zero(pools: Iterable[str], own_tools: Iterable[str]) -> None:
+    """A histogram is many series, so not for each outcome, nor for the hundreds of tools that a toolset may have."""
+    for pool in pools:
+        STOP_LATENCY.labels(pool)
+    for tool in own_tools:
+        _series(tool, "ok")
 
 
 def count_run(tool: str, outcome: Outcome, ran: float, waited: float) -> None:

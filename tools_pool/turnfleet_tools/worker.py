@@ -44,6 +44,7 @@ class ToolWorker(Role[Job]):
         self._resources: dict[Resource[Any], Any] = {}
         self._tools: dict[str, Tool] = {}
         self._adopt()
+        metrics.start_at_zero(self._pools, (tool.name for tool in self._own))
         self.streams = self.reaped_streams = with_suspects(*map(calls_stream, self._pools))
         self.drain_seconds = max((tool.timeout for tool in tools), default=0)
         self._threads = anyio.CapacityLimiter(self.concurrency)
@@ -75,7 +76,6 @@ class ToolWorker(Role[Job]):
         for tool, pool in own + [(tool, each.toolset.pool) for each in self._served for tool in each.tools]:
             if self._tools.setdefault(tool.name, tool) is tool:
                 pools[tool] = pool
-                metrics.start_at_zero(tool.name, pool)
             else:
                 log.warning("a tool is left out, as its name is taken", extra={"tool": tool.name})
         for each in self._served:
