@@ -3,6 +3,7 @@
 from turnfleet.app import App
 from turnfleet.jobs import Schedule, Webhook, arq_tool
 from turnfleet_broker.attachments import Attachment
+from turnfleet_broker.client.admin import Selection
 from turnfleet_broker.client.approvals import Approval
 from turnfleet_broker.client.client import Client
 from turnfleet_broker.client.history import Page
@@ -73,6 +74,7 @@ __all__ = [
     "Sandbox",
     "Say",
     "Schedule",
+    "Selection",
     "Settings",
     "Skill",
     "TenantLimits",
