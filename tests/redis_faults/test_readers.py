@@ -77,8 +77,8 @@ async def test_connections_do_not_grow_with_conversations(start, open_shop, shop
     server = start(Server)
     client = (await open_shop(server.url, partitions=4)).client
     await shop.serves(client)
-    # Commands and pub/sub for the client and both roles, a heartbeat for each role, and the test's own.
-    await until(lambda: server.client.info("clients")["connected_clients"] == 9)
+    # Commands and pub/sub for the client and both roles, a heartbeat for each role, the intake's, and the test's own.
+    await until(lambda: server.client.info("clients")["connected_clients"] == 10)
     ever = server.client.info("stats")["total_connections_received"]
     await asyncio.gather(*(shop.serves(client, f"c{n}") for n in range(150)))
     assert server.client.info("stats")["total_connections_received"] == ever
