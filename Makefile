@@ -6,6 +6,8 @@ PROJECT := --build-constraint constraints.txt --editable
 BASE := .venv/.base-installed
 DEV := .venv/.dev-installed
 JOBS := .venv-jobs/.installed
+# The broker's tests that meet redis-py itself: its URLs, connections, errors and pub/sub.
+ON_OLD_REDIS_PY := tests/redis_faults tests/fleet/test_sending.py tests/fleet/test_cancel.py
 MCP_VERSION := 2026.8.31
 MCP_SERVERS := .tools/mcp-servers/.installed-$(MCP_VERSION)
 KUBERNETES := .tools/kubernetes/bin/kube-apiserver
@@ -48,7 +50,7 @@ test-mcp: $(MCP_SERVERS) $(DEV)
 	$(BIN)/python -m pytest tests/mcp_servers/suite.py $(ARGS)
 
 test-jobs: $(JOBS)
-	.venv-jobs/bin/python -m pytest tests/jobs/suite.py $(ARGS)
+	.venv-jobs/bin/python -m pytest -n 3 -o python_files='test_*.py *suite.py' tests/jobs tests/intake $(ON_OLD_REDIS_PY) $(ARGS)
 
 # `turnfleet jobs` is among the roles that it scrapes.
 test-monitoring: $(JOBS)
@@ -87,7 +89,7 @@ $(JOBS): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-jobs
 	grep -v '^redis==' constraints.txt > .venv-jobs/constraints.txt
 	.venv-jobs/bin/python -m pip install --quiet --disable-pip-version-check --constraint .venv-jobs/constraints.txt \
-		--editable '.[jobs,test]' hypothesis pytest-timeout standardwebhooks trustme
+		--editable '.[jobs,test]' hypothesis pytest-timeout pytest-xdist standardwebhooks trustme
 	@touch $@
 
 $(MCP_SERVERS):
