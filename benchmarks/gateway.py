@@ -120,7 +120,7 @@ async def streams(folder: Path, redis: Server) -> bool:
             seconds = time.monotonic() - began
             connections.append(sum(each.raddr[1:] == (redis.port,) for each in process.net_connections()))
             print(
-                f"{count:,} streams: {connections[-1]} Redis connections; a send and its event for each in {seconds:.2f} s"
+                f"{count:,} streams: {connections[-1]} Redis connections; a send and its event each in {seconds:.2f} s"
             )
         before = rig.cpu_seconds(gateway.pid)
         await asyncio.sleep(15)  # a keep-alive for each

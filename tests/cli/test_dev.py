@@ -1,8 +1,10 @@
 import json
+import re
 import signal
 import stat
 
 from tests.cli.running import alive, until
+from tests.gateway.web import HI, calling
 from tests.support.servers import require
 from turnfleet.cli import discovery
 
@@ -14,9 +16,10 @@ async def test_dev_keeps_its_conversations_through_edits_and_a_syntax_error(cli)
     agent, below = cli.folder / "agent.py", cli.folder / "below"
     source = agent.read_text()
     below.mkdir()
-    dev = cli.start("dev", "agent:app", "--scripted", "--namespace", "shop")
+    dev = cli.start("dev", "agent:app", "--scripted", "--namespace", "shop", "--port", "0")
     await dev.prints("Redis: redis-server, with its data in")
     await dev.prints("Ready: assistant")
+    gateway = re.search("HTTP: (.*)", dev.out)[1]
     assert discovery.find(below).namespace == "shop"
     assert stat.S_IMODE((cli.folder / ".turnfleet/dev.json").stat().st_mode) == 0o600
     assert "already running" in (await cli.run("dev", "agent:app", "--scripted")).error_line
@@ -30,6 +33,10 @@ async def test_dev_keeps_its_conversations_through_edits_and_a_syntax_error(cli)
     agent.write_text(source.replace('"kettle": 3', '"kettle": 4').replace("claude-sonnet-5-6", "a-future-model"))
     assert json.loads((await cli.run(*ask, "--json")).out)["text"] == "check_stock said: 4"
     assert (await cli.run("chat", "assistant", "-c", "c1")).out.count("check_stock said") == 2
+    async with calling(gateway) as web:  # on the same port as before the edits
+        assert (await web.post("/v1/turns?wait=30", HI | {"agent": "assistant"})).json["result"][
+            "text"
+        ] == "You said: hi"
 
     started = dev.descendants()
     dev.signal(signal.SIGINT)
@@ -40,7 +47,7 @@ async def test_dev_keeps_its_conversations_through_edits_and_a_syntax_error(cli)
 
 async def test_a_dev_that_is_killed_leaves_no_process_and_is_not_found(cli, real_redis, namespace):
     cli.use(real_redis.url, namespace)
-    dev = cli.start("dev", "turnfleet.demo.support:app", "--scripted")
+    dev = cli.start("dev", "turnfleet.demo.support:app", "--scripted", "--port", "0")
     await dev.prints("Redis: the one that you named")
     await dev.prints("Ready: support")
     assert discovery.find(cli.folder) == discovery.Address(real_redis.url, namespace)

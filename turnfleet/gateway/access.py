@@ -11,6 +11,7 @@ from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
 from turnfleet.gateway.call import Call
 from turnfleet.gateway.keys import Grant, Keys
+from turnfleet.gateway.parts import Parts
 from turnfleet.gateway.tokens import ReadTokens
 from turnfleet_broker.errors import ConfigError, InvalidRequest
 
@@ -27,7 +28,7 @@ class Access:
         self._keys, self._tokens = keys, tokens
         self.origins = {_checked_origin(origin) for origin in origins}
 
-    async def check(self, request: Call) -> None:
+    def check(self, request: Call) -> None:
         scope, headers = request.scope, request.raw_headers
         needed = scope["route_handler"].opt.get("scope")
         scope["path_params"] = {name: _decoded(value) for name, value in scope["path_params"].items()}
@@ -50,6 +51,10 @@ class Access:
             raise NotAuthorizedException("this needs an API key, as `Authorization: Bearer KEY`")
 
 
+async def check_access(request: Call) -> None:
+    request.parts.access.check(request)
+
+
 def share_with_origins(app: ASGIApp) -> ASGIApp:
     """CORS, for the routes that take a read token. No page can read any other."""
 
@@ -65,7 +70,7 @@ def share_with_origins(app: ASGIApp) -> ASGIApp:
                 ]
             await send(message)
 
-        await app(scope, receive, send_shared if origin in scope["app"].state.access.origins else send)
+        await app(scope, receive, send_shared if origin in Parts.of(scope).access.origins else send)
 
     return shared
 

@@ -1,25 +1,22 @@
 """The Litestar application."""
 
-from functools import partial
+from functools import cache, partial
 
 from litestar import Litestar, Router
-from litestar.datastructures import State
 from litestar.types import ASGIApp
 
-from turnfleet.app import App
 from turnfleet.gateway import openapi, problems
-from turnfleet.gateway.access import READ_TOKEN, Access, share_with_origins
+from turnfleet.gateway.access import READ_TOKEN, check_access, share_with_origins
 from turnfleet.gateway.call import Call
-from turnfleet.gateway.routes import conversations, files, pages, people, turns
+from turnfleet.gateway.routes import admin, conversations, files, pages, people, turns
 from turnfleet.gateway.shortcut import with_shortcut
-from turnfleet.gateway.streams import Waits
-from turnfleet.gateway.tokens import ReadTokens
 
 MAX_BODY_BYTES = 1 << 20
 """Unless the route allows more."""
 
 
-def build_api(app: App, access: Access, tokens: ReadTokens, waits: Waits) -> ASGIApp:
+@cache
+def api() -> ASGIApp:
     for_pages = Router(
         "/v1",
         route_handlers=pages.ROUTES,
@@ -30,18 +27,18 @@ def build_api(app: App, access: Access, tokens: ReadTokens, waits: Waits) -> ASG
     routers = [
         Router("/v1", route_handlers=[*turns.ROUTES, *conversations.ROUTES]),
         Router("/v1", route_handlers=[*people.ROUTES, *files.ROUTES], opt={"scope": "approve"}),
+        Router("/v1/admin", route_handlers=admin.ROUTES, opt={"scope": "admin"}),
         for_pages,
     ]
-    api = Litestar(
+    routed = Litestar(
         [*routers, openapi.route_for(routers)],
-        before_request=access.check,  # type: ignore[arg-type]
+        before_request=check_access,  # type: ignore[arg-type]
         request_class=Call,
         request_max_body_size=MAX_BODY_BYTES,
         exception_handlers={Exception: problems.answer},
-        state=State({"access": access, "agents": frozenset(app.agents), "tokens": tokens, "waits": waits}),
         openapi_config=None,
         logging_config=None,
         debug=False,  # whatever LITESTAR_DEBUG says
         pdb_on_exception=False,
     )
-    return with_shortcut(api)
+    return with_shortcut(routed)

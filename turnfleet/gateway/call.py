@@ -10,6 +10,7 @@ from litestar.params import HeaderParameter, PathParameter, QueryParameter
 from litestar.types import Receive, Scope, Send
 
 from turnfleet.gateway.keys import Grant
+from turnfleet.gateway.parts import Parts
 from turnfleet_broker.client.client import Client
 from turnfleet_broker.client.history import MAX_PAGE_MESSAGES
 from turnfleet_broker.errors import InvalidRequest, TooLarge
@@ -42,6 +43,10 @@ class Call(Request[None, None, State]):
         self._encoded = b""
 
     @property
+    def parts(self) -> Parts:
+        return Parts.of(self.scope)
+
+    @property
     def fleet(self) -> Client:
         """The client of the caller's tenant."""
         return self.grant.client
@@ -52,11 +57,11 @@ class Call(Request[None, None, State]):
 
     async def content(self) -> bytes:
         """The body as it came. Litestar's way to it costs as much as all of `Client.send`."""
-        most = self.scope["route_handler"].resolve_request_max_body_size()
+        most = self.route_handler.resolve_request_max_body_size() or 0
         chunks, size, more = [], 0, True
         announced = int(self.raw_headers.get(b"content-length", 0))
         while more and max(size, announced) <= most:
-            message = await self.receive()
+            message: Any = await self.receive()
             chunks.append(message["body"])
             size, more = size + len(chunks[-1]), message["more_body"]
         if max(size, announced) > most:

@@ -4,11 +4,13 @@ import time
 from functools import cache
 
 from litestar.exceptions import ClientException, HTTPException, NotFoundException, ServiceUnavailableException
-from litestar.types import ASGIApp, HTTPScope, Message, Receive, ReceiveMessage, Send
+from litestar.types import HTTPScope, Message, Receive, ReceiveMessage, Send
 from prometheus_client import Counter, Histogram
 
 from turnfleet.gateway import metrics, problems
+from turnfleet.gateway.api import api
 from turnfleet.gateway.call import Call
+from turnfleet.gateway.parts import Parts
 
 MAX_HELD_BYTES = 256 << 20
 """Of all request bodies together."""
@@ -18,8 +20,8 @@ _HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosni
 
 
 class Front:
-    def __init__(self, app: ASGIApp, concurrency: int) -> None:
-        self._app, self._concurrency = app, concurrency
+    def __init__(self, parts: Parts, concurrency: int) -> None:
+        self._app, self._parts, self._concurrency = api(), parts, concurrency
         self.requests = 0
         self._held_bytes = 0
 
@@ -49,6 +51,7 @@ class Front:
 
         # Routed while still encoded, since an id may hold slashes.
         path = scope["path"] = scope["raw_path"].decode()
+        self._parts.attach(scope)
         self.requests += 1
         try:
             if self.requests > self._concurrency:

@@ -16,6 +16,7 @@ from litestar.routes import HTTPRoute
 
 from turnfleet.gateway import problems, streams
 from turnfleet.gateway.access import PUBLIC, READ_TOKEN
+from turnfleet.gateway.call import Call
 
 Json = dict[str, Any]
 
@@ -56,15 +57,15 @@ def handlers_of(api: Litestar) -> dict[object, HTTPRouteHandler]:
 
 def _document(routers: list[Router]) -> Json:
     config = OpenAPIConfig("turnfleet", version("turnfleet"), use_handler_docstrings=True)
-    described = Litestar(routers, openapi_config=config, logging_config=None)
+    described = Litestar(routers, openapi_config=config, request_class=Call, logging_config=None)
     handlers = handlers_of(described)
     document: Json = described.openapi_schema.to_schema()
     types: list[tuple[Json, Any]] = []
 
     def schema_of(kind: Any) -> Json:
         """Filled in below, when all are known and so can be named apart."""
-        types.append((schema := {}, kind))
-        return schema
+        types.append(({}, kind))
+        return types[-1][0]
 
     for path in document["paths"].values():
         for operation in path.values():

@@ -11,9 +11,9 @@ from msgspec.structs import asdict
 
 from turnfleet.app import App
 from turnfleet.gateway.access import Access, is_loopback
-from turnfleet.gateway.api import build_api
 from turnfleet.gateway.front import Front
 from turnfleet.gateway.keys import Keys
+from turnfleet.gateway.parts import Parts
 from turnfleet.gateway.server import Server, listen
 from turnfleet.gateway.streams import Waits
 from turnfleet.gateway.tokens import ReadTokens
@@ -53,7 +53,8 @@ class Gateway:
             raise ConfigError(f"without TURNFLEET_API_KEYS the gateway listens on loopback only, not on {host!r}")
         self._secret, self._waits = SharedSecret(settings), Waits()
         tokens = ReadTokens(keys, self._secret)
-        self._front = Front(build_api(app, Access(keys, tokens, origins), tokens, self._waits), self._concurrency)
+        parts = Parts(frozenset(app.agents), Access(keys, tokens, origins), tokens, self._waits)
+        self._front = Front(parts, self._concurrency)
         self._drain_seconds = DRAIN_SECONDS if settings.drain_seconds is None else settings.drain_seconds
         self._server = Server(self._front, self._drain_seconds)
         self._listener = listen(host, port)

@@ -6,6 +6,7 @@ from litestar import Litestar
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from turnfleet.gateway import problems
+from turnfleet.gateway.access import check_access
 from turnfleet.gateway.call import Call
 from turnfleet.gateway.openapi import handlers_of
 
@@ -13,7 +14,7 @@ _SEND = re.compile("/v1/conversations/([^/]+)/turns")
 
 
 def with_shortcut(api: Litestar) -> ASGIApp:
-    handler, check = handlers_of(api)["send"], api.state.access.check
+    handler = handlers_of(api)["send"]
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["query_string"] or scope.get("method") != "POST" or not (path := _SEND.fullmatch(scope["path"])):
@@ -22,7 +23,7 @@ def with_shortcut(api: Litestar) -> ASGIApp:
         scope["route_handler"], scope["path_params"] = handler, {"conversation": path[1]}
         request = Call(scope, receive, send)
         try:
-            await check(request)
+            await check_access(request)
             key = request.header(b"idempotency-key")
             response = await handler.fn(request, scope["path_params"]["conversation"], await request.json(), key)
         except Exception as error:

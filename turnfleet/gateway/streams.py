@@ -1,20 +1,23 @@
-"""Requests that last: waiting for a result, and server-sent events."""
+"""Requests that last: waiting for a result, server-sent events and downloads."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import Any, Generic, TypeVar
+from functools import partial
+from typing import Any, Generic, Self, TypeVar
 
 import msgspec
 from litestar.response.base import ASGIResponse
 from litestar.types import Receive, Scope, Send
 
 from turnfleet.gateway import metrics
+from turnfleet.gateway.parts import Parts
 from turnfleet.gateway.problems import problem_of
 
 T = TypeVar("T")
 
 MEDIA_TYPE = "text/event-stream"
+LINES = "application/jsonl"
 KEEP_ALIVE_SECONDS = 15
 
 
@@ -79,10 +82,7 @@ class EventStream(ASGIResponse, Generic[T]):
         self._items, self._as_frame, self._seconds = items, as_frame, seconds
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        def write(chunk: bytes) -> Awaitable[None]:
-            return send({"type": "http.response.body", "body": chunk, "more_body": True})
-
-        waits: Waits = scope["app"].state.waits
+        write, waits = partial(_write, send), Parts.of(scope).waits
         await self.start_response(send)
         with metrics.STREAMS.track_inprogress():
             async with waits.up_to(self._seconds, receive, lambda: write(b": keep-alive\n\n")), aclosing(self._items):
@@ -93,7 +93,34 @@ class EventStream(ASGIResponse, Generic[T]):
                             await write(chunk)
                 except Exception as error:
                     await write(frame("problem", problem_of(error)))
-        await send({"type": "http.response.body", "body": b"", "more_body": False})
+        await _write(send, b"", more=False)
+
+
+class Lines(ASGIResponse):
+    """A download. One that is cut short ends in a broken connection, so that it cannot pass for whole."""
+
+    _should_set_content_length = False
+
+    def __init__(self, first: bytes, rest: AsyncGenerator[bytes]) -> None:
+        super().__init__(media_type=LINES)
+        self._first, self._rest = first, rest
+
+    @classmethod
+    async def of(cls, lines: AsyncGenerator[bytes]) -> Self:
+        """Waits for the first, so that an early error still gets its status."""
+        return cls(await anext(lines, b""), lines)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self.start_response(send)
+        async with aclosing(self._rest), Parts.of(scope).waits.up_to(None, receive):
+            await _write(send, self._first)
+            async for line in self._rest:
+                await _write(send, line)
+            await _write(send, b"", more=False)
+
+
+def _write(send: Send, chunk: bytes, more: bool = True) -> Awaitable[None]:
+    return send({"type": "http.response.body", "body": chunk, "more_body": more})
 
 
 def frame(name: str, data: Any, id: str = "") -> bytes:

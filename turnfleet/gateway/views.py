@@ -3,7 +3,7 @@
 from typing import Literal, Self
 
 from msgspec import Struct
-from msgspec.structs import asdict, astuple, replace
+from msgspec.structs import astuple, replace
 
 from turnfleet.gateway.streams import frame
 from turnfleet_broker import results
@@ -21,7 +21,7 @@ class _WholeResult(results.Result, frozen=True, omit_defaults=False):
 
 def whole(result: results.Result) -> results.Result:
     """With the fields that are at their defaults, which a caller in another language cannot fill in."""
-    return _WholeResult(**asdict(result) | {"usage": _WholeUsage(*astuple(result.usage))})
+    return replace(_WholeResult(*astuple(result)), usage=_WholeUsage(*astuple(result.usage)))
 
 
 class Accepted(Struct, frozen=True):
@@ -39,7 +39,9 @@ class TurnState(Accepted, frozen=True):
         return cls(turn.id, turn.conversation, status, whole(await turn.result()) if status == "done" else None)
 
 
+def whole_event(event: Event) -> Event:
+    return replace(event, result=whole(event.result)) if type(event) is ResultEvent else event
+
+
 def event_frame(event: Event) -> bytes:
-    if type(event) is ResultEvent:
-        event = replace(event, result=whole(event.result))
-    return frame(event.type, event, event.id)
+    return frame(event.type, whole_event(event), event.id)

@@ -23,6 +23,7 @@ from turnfleet_broker.errors import ConfigError, TurnfleetError
 
 if TYPE_CHECKING:
     from turnfleet.gateway import Gateway
+    from turnfleet_broker.runtime.serve import Service
 
 _DRAIN_SECONDS = 1
 _MISCONFIGURED = 78
@@ -150,7 +151,20 @@ async def _serve_all(app: App, options: RoleOptions, scripted: bool, gateway: "G
         tool_worker = app.tool_worker(options.settings, None, options.concurrency)
         started = coordinator.started, tool_worker.started, gateway.started
         stack.callback(asyncio.create_task(_say_ready(app, gateway.url, *started)).cancel)
-        await process.serve_roles(options, coordinator, tool_worker, gateway)
+        await process.serve_roles(options, coordinator, tool_worker, gateway, *_jobs(app, options))
+
+
+def _jobs(app: App, options: RoleOptions) -> "list[Service]":
+    """The rest of an app is worth running without them."""
+    from turnfleet.jobs.role import require_arq
+
+    try:
+        if app.webhooks:
+            require_arq()
+        return [app.jobs(options.settings)] if app.schedules or app.webhooks else []
+    except ConfigError as error:
+        click.echo(f"Schedules and webhooks are off: {error}")
+        return []
 
 
 async def _say_ready(app: App, url: str, *started: asyncio.Event) -> None:

@@ -4,6 +4,7 @@ import time
 from typing import Annotated, Any
 
 from litestar import delete, get, post, put
+from litestar.params import JSONBody
 from litestar.response.base import ASGIResponse
 from msgspec import Meta, Struct
 
@@ -81,32 +82,32 @@ async def follow(
 
 
 @post(f"{CONVERSATION}/cancel", operation_id="cancel", status_code=200)
-async def cancel(request: Call, conversation: Id, data: Stop) -> Cancelled:
+async def cancel(request: Call, conversation: Id, data: JSONBody[Stop]) -> Cancelled:
     """Stop the running turn, and withdraw the queued ones."""
     return Cancelled(await request.fleet.cancel(conversation, *data.arguments))
 
 
 @post(f"{CONVERSATION}/handover", operation_id="handover", status_code=204)
-async def handover(request: Call, conversation: Id, data: Handover) -> None:
+async def handover(request: Call, conversation: Id, data: JSONBody[Handover]) -> None:
     """Stop the running turn, and keep the agent silent until `handback`."""
     await request.fleet.handover(conversation, *data.arguments, by=data.by)
 
 
 @post(f"{CONVERSATION}/compact", operation_id="compact", status_code=202)
-async def compact(request: Call, conversation: Id, data: Compact) -> Accepted:
+async def compact(request: Call, conversation: Id, data: JSONBody[Compact]) -> Accepted:
     """Have the history replaced by a summary. This is a turn."""
     turn = await request.fleet.compact(conversation, instructions=data.instructions)
     return Accepted(turn.id, conversation)
 
 
 @post(f"{CONVERSATION}/fork", operation_id="fork")
-async def fork(request: Call, conversation: Id, data: Fork) -> Named:
+async def fork(request: Call, conversation: Id, data: JSONBody[Fork]) -> Named:
     """Copy the conversation as it was after that turn, or after the last that has ended."""
     return Named(await request.fleet.fork(conversation, data.turn, into=data.into, context=data.context))
 
 
 @put(f"{CONVERSATION}/model", operation_id="set_model", status_code=204)
-async def set_model(request: Call, conversation: Id, data: ModelChoice) -> None:
+async def set_model(request: Call, conversation: Id, data: JSONBody[ModelChoice]) -> None:
     """The model of later turns: one that the agent allows, or null for its own."""
     await request.fleet.set_model(conversation, data.model)
 
@@ -119,11 +120,11 @@ async def erase(request: Call, conversation: Id) -> None:
 
 
 @post(f"{CONVERSATION}/read-tokens", operation_id="read_token")
-async def read_token(request: Call, conversation: Id, data: Lifetime) -> ReadToken:
+async def read_token(request: Call, conversation: Id, data: JSONBody[Lifetime]) -> ReadToken:
     """A token with which a web page can follow this conversation, also before its first turn."""
     checked_id(conversation, "a conversation id")
     expires_at = round(time.time() + data.seconds, 3)
-    return ReadToken(request.app.state.tokens.issue(request.grant, conversation, expires_at), expires_at)
+    return ReadToken(request.parts.tokens.issue(request.grant, conversation, expires_at), expires_at)
 
 
 async def _find(request: Call, conversation: str) -> None:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import msgspec
 from litestar import get, post
 from litestar.openapi import ResponseSpec
-from litestar.params import QueryParameter
+from litestar.params import JSONBody, QueryParameter
 from litestar.response.base import ASGIResponse
 from litestar.types import Receive, Scope, Send
 from msgspec import Struct
@@ -77,7 +77,7 @@ class Answer(Body, frozen=True):
 class _Located(ASGIResponse):
     """JSON with a Location, at a fraction of what Litestar's headers cost."""
 
-    def __init__(self, status: int, data: Struct, location: str) -> None:
+    def __init__(self, status: int, data: JSONBody[Struct], location: str) -> None:
         self.status_code, self.body, self._location = status, msgspec.json.encode(data), location
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -103,7 +103,7 @@ _SENDS: dict[str, Any] = {
 
 @post(_TURNS, operation_id="send", **_SENDS)
 async def send(
-    request: Call, conversation: Id, data: NewTurn, idempotency_key: IdempotencyKey = None, wait: Wait = 0
+    request: Call, conversation: Id, data: JSONBody[NewTurn], idempotency_key: IdempotencyKey = None, wait: Wait = 0
 ) -> ASGIResponse:
     """Store a turn. With `Accept: text/event-stream` the answer is its events, from `Last-Event-ID` if that is set."""
     return await _send(request, conversation, data, idempotency_key, wait)
@@ -111,14 +111,14 @@ async def send(
 
 @post("/turns", operation_id="send_new", **_SENDS)
 async def send_new(
-    request: Call, data: NewTurn, idempotency_key: IdempotencyKey = None, wait: Wait = 0
+    request: Call, data: JSONBody[NewTurn], idempotency_key: IdempotencyKey = None, wait: Wait = 0
 ) -> ASGIResponse:
     """Like `send`, in a new conversation."""
     return await _send(request, None, data, idempotency_key, wait)
 
 
 async def _send(request: Call, conversation: str | None, data: NewTurn, key: str | None, wait: float) -> ASGIResponse:
-    if data.agent not in (agents := request.app.state.agents):
+    if data.agent not in (agents := request.parts.agents):
         raise UnknownAgent(f"there is no agent {data.agent!r:.80}; the known ones are: {', '.join(sorted(agents))}")
     if after := request.header(b"last-event-id") or None:
         checked.cursor(after)
@@ -145,7 +145,7 @@ async def get_turn(request: Call, conversation: Id, turn: Id, wait: Wait = 0) ->
 
 
 async def _ends_within(seconds: float, turn: Turn, request: Call) -> bool:
-    async with request.app.state.waits.up_to(seconds, request.receive):
+    async with request.parts.waits.up_to(seconds, request.receive):
         await turn.result()
         return True
     return False
@@ -174,13 +174,13 @@ async def _is_empty(events: AsyncGenerator[Event]) -> bool:
 
 
 @post(f"{_TURN}/cancel", operation_id="cancel_turn", status_code=200)
-async def cancel_turn(request: Call, conversation: Id, turn: Id, data: Stop) -> Stopped:
+async def cancel_turn(request: Call, conversation: Id, turn: Id, data: JSONBody[Stop]) -> Stopped:
     """Stop this turn, or withdraw it if it has not started."""
     return Stopped(await request.fleet.turn(conversation, turn).cancel(*data.arguments))
 
 
 @post(f"{_TURN}/withdraw", operation_id="withdraw", status_code=200)
-async def withdraw(request: Call, conversation: Id, turn: Id, data: Stop) -> Stopped:
+async def withdraw(request: Call, conversation: Id, turn: Id, data: JSONBody[Stop]) -> Stopped:
     """Take the input back, if it still waits."""
     return Stopped(await request.fleet.turn(conversation, turn).withdraw(*data.arguments))
 
@@ -191,7 +191,7 @@ async def withdraw(request: Call, conversation: Id, turn: Id, data: Stop) -> Sto
     status_code=204,
     request_max_body_size=MAX_INPUT_BYTES,
 )
-async def respond(request: Call, conversation: Id, call: Id, data: Answer) -> None:
+async def respond(request: Call, conversation: Id, call: Id, data: JSONBody[Answer]) -> None:
     """Answer a `tool_requested` by its `call_id`; or, with the scope `approve`, an `input_requested` by its
     `request_id`.
     """
