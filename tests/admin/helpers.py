@@ -1,7 +1,7 @@
 import json
 
 from tests.support.fleet import until
-from turnfleet_broker.client.admin import Selection
+from turnfleet import Selection
 from turnfleet_broker.runtime import registry
 
 EVERYTHING = Selection(everything=True)

@@ -8,8 +8,8 @@ from tests.admin.helpers import EVERYTHING, exported, ids, reaches
 from tests.admin.test_moving import goes_on_with_the_story
 from tests.support.fleet import app, take_until, until
 from tests.support.servers import Cluster
+from turnfleet import Selection
 from turnfleet.testing import Fleet
-from turnfleet_broker.client.admin import Selection
 
 
 async def test_a_fleet_moves_to_a_cluster_and_is_run_there(fleet, tmp_path):

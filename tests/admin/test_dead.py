@@ -5,8 +5,7 @@ import pytest
 
 from tests.admin.helpers import EVERYTHING, ids, reaches
 from tests.support.fleet import app, ask, until
-from turnfleet import InvalidRequest, NotFound, ToolContext, tool
-from turnfleet_broker.client.admin import Selection
+from turnfleet import InvalidRequest, NotFound, Selection, ToolContext, tool
 from turnfleet_broker.keys import partition_prefix
 
 

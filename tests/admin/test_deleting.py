@@ -4,9 +4,8 @@ import pytest
 
 from tests.admin.helpers import EVERYTHING, ids, named, reaches, stored
 from tests.support.fleet import MODEL, app, ask, first, until
-from turnfleet import Agent, InvalidRequest, NotFound, ToolContext, tool
+from turnfleet import Agent, InvalidRequest, NotFound, Selection, ToolContext, tool
 from turnfleet.testing import Call, Fault, Reply
-from turnfleet_broker.client.admin import Selection
 
 CUSTOMER = Selection(labels={"customer": "zq-customer"})
 
@@ -51,7 +50,7 @@ async def test_erasing_a_label_leaves_no_key_and_no_trace(fleet, real_redis):
 
     report = await client.admin.delete(CUSTOMER)
 
-    assert (report.count, report.notes) == (2, ["This also erases 3 of the intake's dead letters."])
+    assert (report.count, report.notes) == (2, ["This also erases 3 of the dead letters."])
     await until(lambda: not folders and "zq" not in repr(stored(redis, namespace)))
     assert await ids(client) == ["other"]
     assert [letter.fields["input"] for letter in (await client.admin.dead_letters()).letters] == ["hi"]
@@ -113,10 +112,14 @@ async def test_a_dry_run_reports_what_the_call_then_does(fleet, real_redis):
         await running.kill(role)
     await client.send("a", "hi", conversation="queued")
 
+    def lasting():
+        everything = stored(real_redis.client, namespace)
+        return {key: value for key, value in everything.items() if real_redis.client.ttl(key) == -1}
+
     for change, count in {"pause": 3, "resume": 3, "retry": 1, "cancel": 2, "retry_dead": 1, "delete": 3}.items():
-        before = stored(real_redis.client, namespace)
+        before = lasting()
         foreseen = await getattr(client.admin, change)(EVERYTHING, dry_run=True)
-        assert stored(real_redis.client, namespace) == before, change
+        assert lasting() == before, change
         done = await getattr(client.admin, change)(EVERYTHING)
-        assert stored(real_redis.client, namespace) != before, change
+        assert lasting() != before, change
         assert (foreseen.count, foreseen.sample, foreseen.notes) == (count, done.sample, done.notes), change

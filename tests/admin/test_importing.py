@@ -116,6 +116,7 @@ async def test_other_faults_of_a_file(client, monkeypatch):
         await client.admin.import_(LINES, tenant="mine")
     with pytest.raises(InvalidRequest, match="open the file with 'rb'"):
         await client.admin.import_([SAMPLE.decode()])
+    assert (await client.admin.import_([b"\n"])).notes == ["The file holds no conversation."]
     monkeypatch.setattr(reading, "MAX_LINE_BYTES", 1000)
     with pytest.raises(InvalidRequest, match="line 1: it is longer than"):
         await client.admin.import_(iter(lambda: b"endless", None))

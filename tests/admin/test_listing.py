@@ -4,10 +4,9 @@ import pytest
 
 from tests.admin.helpers import EVERYTHING, as_line, ids, named, reaches
 from tests.support.fleet import app, ask, call
-from turnfleet import Agent, Client, InvalidRequest, NotFound
+from turnfleet import Agent, Client, InvalidRequest, NotFound, Selection
 from turnfleet.testing import Call, Fault, Reply
 from turnfleet_broker import records
-from turnfleet_broker.client.admin import Selection
 
 
 def empty(conversation, created_ms, **more):

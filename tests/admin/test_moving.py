@@ -9,10 +9,10 @@ import pytest
 from tests.admin import story
 from tests.admin.helpers import EVERYTHING, exported, ids, named, reaches, registered, stop_workers, stored
 from tests.support.fleet import all_events, app, ask, call, first, outcomes, until
-from turnfleet import Limits, Permissions
+from turnfleet import Limits, Permissions, Selection
 from turnfleet.testing import Call, Reply
-from turnfleet_broker.client.admin import Selection
 from turnfleet_broker.client.admin.archive import VERSION
+from turnfleet_broker.client.admin.store import Store
 
 
 async def goes_on_with_the_story(fleet, lines, **where):
@@ -54,6 +54,19 @@ async def test_a_stored_export_opens_and_goes_on(fleet, version):
     """A sample is never made again; a new version adds one."""
     with Path(__file__).with_name(f"export-{version}.jsonl").open("rb") as file:
         await goes_on_with_the_story(fleet, file)
+
+
+async def test_every_script_of_a_move_may_be_sent_twice(fleet, monkeypatch):
+    source = await fleet(story.APP, story.SCRIPT)
+    await story.tell(source)
+    once = Store.run
+
+    async def twice(*args, **options):
+        await once(*args, **options)
+        return await once(*args, **options)
+
+    monkeypatch.setattr(Store, "run", twice)
+    await goes_on_with_the_story(fleet, await exported(source.client))
 
 
 async def test_the_in_memory_server_does_the_same(fleet, fake_redis_url):

@@ -4,8 +4,8 @@ import pytest
 
 from tests.admin.helpers import EVERYTHING, named, reaches
 from tests.support.fleet import app, ask, call, log_of
+from turnfleet import Selection
 from turnfleet.testing import Fault, Reply
-from turnfleet_broker.client.admin import Selection
 from turnfleet_broker.records import TurnStarted
 
 BROKEN = Fault(400, message="the service is broken")

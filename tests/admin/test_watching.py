@@ -40,7 +40,7 @@ async def test_status_shows_workers_backlog_and_states(fleet, bench):
     calls = {each.stream: (each.waiting, each.running) for each in status.backlog[2:]}
     assert calls == {"calls:default": (0, 1), "calls:gpu": (1, 0)}
     assert status.oldest_wait_seconds == status.backlog[3].oldest_wait_seconds
-    assert (status.agents, status.queued_turns, status.states["running"] + status.states["waiting"]) == (["a"], 1, 2)
+    assert (status.agents, status.queued_turns, sum(status.states.values())) == (["a"], 1, 2)
     assert (facts.problem, facts.partitions, facts.unserved_pools) == ("", 2, {"gpu": 1})
 
 

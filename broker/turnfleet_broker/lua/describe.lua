@@ -8,7 +8,8 @@ local function last_result(key, span)
   local id = string.match(span or '', ' (%S+)')
   local record = redis.call('XRANGE', P .. 'log:' .. key, id, id)[1][2][2]
   size = size + #record
-  return cjson.decode(record).result
+  record = cjson.decode(record)
+  return record.type == 'turn_ended' and record.result
 end
 
 local function describe(key)

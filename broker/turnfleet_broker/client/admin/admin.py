@@ -110,16 +110,16 @@ class Admin:
         )
 
     async def delete(self, selection: Selection, *, dry_run: bool = False) -> Report:
-        """Erase the conversations with all that is theirs, and the rejected intake entries that the selection fits."""
+        """Erase the conversations with all that is theirs, and the dead letters that the selection fits."""
         store = await self._store_to_change(selection)
 
         async def erase(row: Row) -> bool:
             return bool(await store.on(row.key, "delete", row.created, durable=True))
 
-        letters = await dead.erase_rejected(store, selection, dry_run)
+        letters = await dead.erase(store, selection, dry_run)
         report = await change_each(store, selection, dry_run, lambda _: True, erase)
         if letters:
-            report.notes.append(f"This also erases {letters} of the intake's dead letters.")
+            report.notes.append(f"This also erases {letters} of the dead letters.")
         return report
 
     async def dead_letters(

@@ -38,6 +38,7 @@ class _Letter:
         self._stored = {name.decode(): value.decode(errors="replace") for name, value in _pairs(flat)}
         self.stream, self.reason = self._stored.get("stream", ""), self._stored.get("reason", "")
         self.key = (self._stored.get("conversation") or self._stored.get("errand", "")).partition("/")[0]
+        self.is_a_callers = self.stream == _INTAKE or bool(self._stored.get("conversation"))
         self.retryable = bool(self._stored.get("fields") or self._stored.get("discard"))
 
     @cached_property
@@ -183,12 +184,12 @@ async def _take(store: Store, letter: _Letter, run_again: bool = False) -> None:
     await store.run(shard, "dead_take", letter.entry, int(run_again), durable=True)
 
 
-async def erase_rejected(store: Store, selection: Selection, dry_run: bool) -> int:
-    """The intake's letters hold an input. All other letters about a conversation go when it does."""
+async def erase(store: Store, selection: Selection, dry_run: bool) -> int:
+    """Also those of which no conversation came. A discard's letter stays: it is all that can still erase its asset."""
     count = 0
     if selection.state is None and selection.reason is None:
         async for letters in _all_pages(store, selection):
-            rejected = [letter for letter in letters if letter.stream == _INTAKE]
-            count += len(rejected)
-            await together(_take(store, letter) for letter in rejected if not dry_run)
+            erased = [letter for letter in letters if letter.is_a_callers]
+            count += len(erased)
+            await together(_take(store, letter) for letter in erased if not dry_run)
     return count

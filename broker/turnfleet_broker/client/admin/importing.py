@@ -52,6 +52,8 @@ async def import_lines(connections: Connections, source: Source, tenant: str | N
             ):
                 notes[note] += new and fact
     report.notes += (note.format(count) for note, count in notes.items() if count)
+    if not (report.count or report.skipped):
+        report.notes.append("The file holds no conversation.")
     return report
 
 

@@ -155,7 +155,8 @@ def _check_turns(member: Member, logged: dict[str, Record]) -> None:
         ended = {each.turn for each in logged.values() if isinstance(each, records.TurnEnded)}
         damaged = records.Corrupt() in logged.values()
         in_log = started[-1:] == running[:1] and running[0] not in ended
-        _require("stream" in state and (in_log or damaged), "its state and its log disagree on the turn under way")
+        _require(in_log or damaged, "its state and its log disagree on the turn under way")
+    _require("stream" in state or not (running or member.queued), "it has a turn, but its state has no stream")
     _require(running or not (member.calls or member.approvals or "joined" in state), "it has calls, but no turn")
     waiting = [f"turn:{queued.record.turn}" for queued in member.queued if _whole(queued.record)]
     _require(len(set(waiting) - state.keys()) == len(waiting), "it has a turn twice")
