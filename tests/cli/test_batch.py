@@ -209,6 +209,7 @@ BROKEN = {
     GOOD + b'{"input": "x", "labels": {"a b": "c"}}': "line 3: ",
     GOOD + b'{"input": "x", "id": "1"}': "line 3: the id '1' is also that of line 1",
     GOOD + '{"input": "señor"}'.encode("cp1252"): "line 3: it is not UTF-8",
+    b"\r\n": "line 1: the file has no entries",
     GOOD.decode().encode("utf-16"): "line 1: it holds NUL bytes, as UTF-16 does; save the file as UTF-8",
 }
 

@@ -49,7 +49,7 @@ async def test_list_filters_and_pages(cli, shop):
 
 
 async def test_a_pause_shows_in_status_with_the_command_that_lifts_it(cli, shop):
-    assert (await cli.run("pause", "--agent", "shop", "--label", "plan=free tier", "--yes")).status == 0
+    assert (await cli.run("pause", "--agent", "shop", "--label", "plan=free tier")).status == 0
     turn = await shop.client.send("shop", "Hi", conversation="c3", labels={"plan": "free tier"})
     await until(lambda: listed(cli, "--state", "paused"))
 
@@ -58,7 +58,7 @@ async def test_a_pause_shows_in_status_with_the_command_that_lifts_it(cli, shop)
     assert "turnfleet resume --agent shop --label 'plan=free tier'" in shown.out
     assert {worker["role"] for worker in lines(as_json)[0]["workers"]} == {"coordinator", "tools"}
 
-    await cli.run("resume", "--agent", "shop", "--label", "plan=free tier", "--yes")
+    await cli.run("resume", "--agent", "shop", "--label", "plan=free tier")
     assert (await turn.result()).status == "completed"
 
 
@@ -180,9 +180,9 @@ async def test_nobodys_text_can_steer_the_terminal_in_any_command(cli, serve, re
     fields = "tenant", odd, "conversation", odd, odd, odd
     real_redis.client.execute_command("XADD", f"{running.settings.namespace}:intake", "*", *fields)
     await until(lambda: dead(cli))
-    await cli.run("pause", "--tenant", odd, "--yes")
+    await cli.run("pause", "--tenant", odd)
     for tail in tails:
-        await tail.prints("Error" if tail.status else "failed")
+        await tail.prints("failed")
         tail.kill()
 
     commands = [

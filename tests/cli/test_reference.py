@@ -13,10 +13,30 @@ from turnfleet.cli import main
 from turnfleet.cli.commands.send import EXIT_STATUS
 from turnfleet_broker.results import Status
 
-PAGE = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "cli.md").read_text()
 SECTIONS = dict(re.findall(r"^## (.+?)\n(.*?)(?=^## |\Z)", PAGE, re.MULTILINE | re.DOTALL))
-COMMANDS = {name: command for name, command in main.commands.items() if not command.hidden}
-SHARED = {"#role-options": ["Role options", "Settings"], "#client-options": ["Client options"]}
+SHARED = {
+    "#role-options": ["Role options", "Settings"],
+    "#http-options": ["HTTP options"],
+    "#client-options": ["Client options"],
+    "#conditions": ["Conditions"],
+    "#change-options": ["Change options"],
+    "#page-options": ["Page options"],
+    "#fleet-options": ["Fleet options"],
+}
+
+
+def commands(group, prefix=""):
+    ctx = click.Context(group)
+    for name in group.list_commands(ctx):
+        if isinstance(command := group.get_command(ctx, name), click.Group):
+            yield from commands(command, f"{name} ")
+        elif not command.hidden:
+            yield prefix + name, command
+
+
+COMMANDS = dict(commands(main))
 
 
 def rows(*titles):
@@ -24,7 +44,8 @@ def rows(*titles):
 
 
 def test_the_overview_lists_the_commands():
-    assert re.findall(r"^\| `(\w+)", PAGE.partition("\n## ")[0], re.MULTILINE) == list(COMMANDS)
+    first_cells = "".join(re.findall(r"^\| (`.*?) \|", PAGE.partition("\n## ")[0], re.MULTILINE))
+    assert re.findall(r"`([a-z]+(?: [a-z]+)?)", first_cells) == list(COMMANDS)
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -36,6 +57,13 @@ def test_a_commands_options_and_variables_are_those_documented(name):
 
     assert set(re.findall(r"(?:\| |, )`(--?[a-z-]+)", table)) == {flag for option in options for flag in option.opts}
     assert all(f"`{option.envvar}`" in table for option in options if option.envvar)
+
+
+@pytest.mark.parametrize("page", sorted(DOCS.glob("*.md")), ids=lambda page: page.name)
+def test_the_commands_in_the_guides_have_the_flags_that_they_are_given(page):
+    for name, rest in re.findall(rf"(?<!-n )turnfleet ({'|'.join(COMMANDS)})\b([^`|#;&\n]*)", page.read_text()):
+        known = {"--help", *(flag for param in COMMANDS[name].params for flag in param.opts)}
+        assert set(re.findall(r" (--[a-z-]+)", rest)) <= known, f"turnfleet {name}{rest}"
 
 
 def test_every_setting_is_documented_with_its_default():

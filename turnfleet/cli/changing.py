@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import click
 from click.core import ParameterSource
@@ -34,8 +35,8 @@ class Change:
     verb: str
     done: str
     noun: str = "conversation"
-    erases: bool = False
-    """Then it asks also about conversations that are named, and a tenant alone is no condition."""
+    harm: Literal["none", "some", "erases"] = "some"
+    """It asks first about --all; with some, about any selection; if it erases, even about ids."""
 
     def make(
         self,
@@ -64,7 +65,8 @@ class Change:
                     await admin.conversation(conversation, tenant=selection.tenant or "")
                 return await call(admin, selection, dry)
 
-        if not (dry_run or yes or (named and not self.erases)):
+        asks = {"none": everything, "some": not named, "erases": True}[self.harm]
+        if asks and not (dry_run or yes):
             self._confirm(asyncio.run(run(True)), selection)
         self.tell(asyncio.run(run(dry_run)), as_json)
 
@@ -72,8 +74,9 @@ class Change:
         click.echo(json_line(report) if as_json else self._as_text(report))
 
     def _has_condition(self, selection: Selection) -> bool:
+        """A tenant alone may be what is left of a command whose id was an empty variable."""
         typed = click.get_current_context().get_parameter_source("tenant") is ParameterSource.COMMANDLINE
-        return replace(selection, tenant=None) != Selection() or (typed and not self.erases)
+        return replace(selection, tenant=None) != Selection() or (typed and self.harm != "erases")
 
     def _confirm(self, preview: Report, selection: Selection) -> None:
         if not sys.stdin.isatty():
@@ -82,7 +85,7 @@ class Change:
                 "or --dry-run to see which"
             )
         click.echo(self._as_text(preview), err=True)
-        if self.erases and selection.conversations is None:
+        if self.harm == "erases" and selection.conversations is None:
             question = f"This cannot be undone. To {self.verb} {as_flags(selection)}, type their number"
             agreed = click.prompt(question, "", show_default=False, err=True).replace(",", "") == str(preview.count)
         else:

@@ -4,10 +4,12 @@ import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from turnfleet.app import App
 from turnfleet_broker.errors import ConfigError, TurnfleetError
+
+if TYPE_CHECKING:
+    from turnfleet.app import App
 
 
 class Target(NamedTuple):
@@ -25,7 +27,9 @@ def parse_target(text: str) -> Target:
     return Target(folder, module, attribute or "app")
 
 
-def load_app(text: str) -> App:
+def load_app(text: str) -> "App":
+    from turnfleet.app import App
+
     target = parse_target(text)
     module = _import(target)
     app = getattr(module, target.attribute, None)

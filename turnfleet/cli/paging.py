@@ -1,47 +1,63 @@
 """Printing what comes in pages."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from typing import Any
 
 import click
+from msgspec import Struct, structs
 
 from turnfleet.cli.columns import table
+from turnfleet.cli.connecting import administer
 from turnfleet.cli.options import F, together
+from turnfleet.cli.selecting import fleet_options, selection_options
 from turnfleet.cli.terminal import json_line, note
-
-T = TypeVar("T")
+from turnfleet_broker.client.admin import Selection
 
 _LARGEST_PAGE = 1000
 
 
-def page_options() -> Callable[[F], F]:
+def listing_options() -> Callable[[F], F]:
+    """`print_pages` takes what they give."""
     return together(
-        click.option("-n", "--limit", type=click.IntRange(1), default=50, show_default=True, metavar="N"),
+        selection_options(ids=False),
+        click.option(
+            "-n", "--limit", type=click.IntRange(1), default=50, show_default=True, metavar="N", help="How many."
+        ),
         click.option("--after", metavar="CURSOR", help="Go on where an earlier page ended."),
         click.option("--all", "everything", is_flag=True, help="Print every page."),
+        fleet_options(),
     )
 
 
-async def print_pages(
-    fetch: Callable[[str | None, int], Awaitable[tuple[Sequence[T], str | None]]],
+def print_pages(
+    method: Callable[..., Awaitable[Struct]],
     header: Sequence[str],
-    row: Callable[[T], Sequence[object]],
+    row: Callable[[Any], Sequence[object]],
     *,
+    selection: Selection,
     limit: int,
     after: str | None,
     everything: bool,
     as_json: bool,
+    **where: Any,
 ) -> None:
-    """`fetch` takes a cursor and a page's size, and gives the page with the next cursor."""
-    printed = 0
-    while True:
-        page, after = await fetch(after, _LARGEST_PAGE if everything else min(limit - printed, _LARGEST_PAGE))
-        if page:
-            click.echo("\n".join(map(json_line, page)) if as_json else table(header, [*map(row, page)]))
-        printed += len(page)
-        if after is None or (printed >= limit and not everything):
-            break
-    if after is not None:
-        note(f"There may be more: add --all, or --after {after}")
-    elif not printed and not as_json:
-        note("There are none.")
+    """`method` is one of `Admin`'s, whose page holds its items and then the next cursor."""
+
+    async def run(cursor: str | None) -> None:
+        printed = 0
+        async with administer(**where) as admin:
+            while everything or printed < limit:
+                size = _LARGEST_PAGE if everything else min(limit - printed, _LARGEST_PAGE)
+                items, cursor = structs.astuple(await method(admin, selection, after=cursor, limit=size))
+                if items:
+                    click.echo("\n".join(map(json_line, items)) if as_json else table(header, [*map(row, items)]))
+                printed += len(items)
+                if cursor is None:
+                    break
+        if cursor is not None:
+            note(f"There may be more: add --all, or --after {cursor}")
+        elif not printed and not as_json:
+            note("There are none.")
+
+    asyncio.run(run(after))

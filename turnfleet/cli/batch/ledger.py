@@ -7,7 +7,7 @@ results are indexed in temporary tables, so a batch of any length takes little m
 
 import secrets
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -58,7 +58,7 @@ class Ledger:
     @classmethod
     @contextmanager
     def beside(cls, results: Path) -> Iterator[Self]:
-        path, landed = results.with_name(f"{results.name}.pending"), False
+        path, landed = Path(f"{results.resolve()}.pending"), False
         try:
             with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as database:
                 database.executescript(_SCHEMA)
@@ -94,6 +94,8 @@ class Ledger:
                 raise InvalidRequest(f"line {line}: the id {entry.id!r:.80} is also that of line {first[0]}")
             [(count,)] = self._run(counting, [digest])
             self._run("INSERT INTO entries VALUES (?, ?, ?, ?)", [line, f"{digest}.{count}", id, _encode(entry)])
+        if not self._run("SELECT 1 FROM entries").fetchone():
+            raise InvalidRequest("line 1: the file has no entries")
 
     def take_off(self, sent: Sent) -> None:
         self._run("INSERT INTO flying VALUES (?, ?, FALSE)", [sent.turn, _encode(sent)])
@@ -119,7 +121,7 @@ class Ledger:
         self._run("DROP TABLE IF EXISTS standing")
         self._run(_STANDING)
 
-    def unsent(self, retry_failed: bool) -> Iterator[Unsent]:
+    def unsent(self, retry_failed: bool) -> Generator[Unsent]:
         query = f"SELECT line, entry, data, attempts FROM entries JOIN standing USING (line) WHERE {_UNSENT}"
         with closing(self._run(f"{query} ORDER BY standing.rowid", {"retry_failed": retry_failed})) as rows:
             for line, name, data, attempts in rows:

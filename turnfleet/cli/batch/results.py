@@ -76,7 +76,7 @@ def write(file: BinaryIO, sent: Sent, result: Result) -> Ended:
     fields = {"line": sent.line, "id": sent.id} | structs.asdict(result) | structs.asdict(sent)
     file.write(f"{json_line(fields)}\n".encode())
     file.flush()
-    return Ended(*structs.astuple(sent), result.status, result.cost_usd)
+    return msgspec.convert(fields, Ended)
 
 
 def _is_torn(line: bytes) -> bool:

@@ -68,7 +68,7 @@ async def run_batch(client: Client, source: TextIO, out: Path, defaults: Default
             results.appending() as file,
             closing(ledger.unsent(options.retry_failed)) as unsent,
             click.progressbar(
-                length=before.get("unsent", 0) + len(ledger.flying()),
+                range(before.get("unsent", 0) + len(ledger.flying())),
                 show_pos=True,
                 item_show_func=lambda _: dollars(budget.total_usd),
                 fill_char="━",
@@ -78,10 +78,9 @@ async def run_batch(client: Client, source: TextIO, out: Path, defaults: Default
                 hidden=not sys.stderr.isatty(),
             ) as bar,
         ):
-            await sender.run(unsent, options.concurrency, file, lambda: bar.update(1))
+            all_sent = await sender.run(unsent, options.concurrency, file, lambda: bar.update(1))
         ledger.take_stock()
-        after = ledger.statuses()
-        return Summary(batch, False, after, budget.total_usd, budget.why_not() if "unsent" in after else "")
+        return Summary(batch, False, ledger.statuses(), budget.total_usd, "" if all_sent else budget.why_not())
 
 
 def _read(source: TextIO, ledger: Ledger, defaults: Defaults, agents: Collection[str]) -> None:

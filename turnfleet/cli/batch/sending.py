@@ -41,46 +41,50 @@ class Sender:
             except NotFound:
                 self._ledger.forget(sent)
 
-    async def run(self, entries: Iterable[Unsent], most: int, file: BinaryIO, on_result: Callable[[], None]) -> None:
-        """Until nothing is in flight, and the entries or the budget have run out."""
-        self._file, self._on_result = file, on_result
+    async def run(self, entries: Iterable[Unsent], most: int, file: BinaryIO, on_result: Callable[[], None]) -> bool:
+        """Until nothing is in flight. False if the budget ran out before the entries did."""
+        self._file, self._on_result, all_sent = file, on_result, True
         try:
             for sent, _ in self._ledger.flying():
                 self._follow(sent, self._client.turn(sent.conversation, sent.turn))
             for unsent in entries:
-                while self._flying and not self._has_room(most):
-                    await self._collect()
-                if not self._has_room(most):
+                if not (all_sent := await self._send(unsent, most)):
                     break
-                await self._send(unsent)
             while self._flying:
                 await self._collect()
+            return all_sent
         finally:
             for task in self._flying:
                 task.cancel()
             await asyncio.gather(*self._flying, return_exceptions=True)
 
-    def _has_room(self, most: int) -> bool:
-        return self._ended.empty() and len(self._flying) < most and self._budget.allows_another(len(self._flying))
+    async def _make_room(self, most: int) -> bool:
+        while not (self._ended.empty() and len(self._flying) < most and self._budget.allows_another(len(self._flying))):
+            if not self._flying:
+                return False
+            await self._collect()
+        return True
 
-    async def _send(self, unsent: Unsent) -> None:
+    async def _send(self, unsent: Unsent, most: int) -> bool:
         key, entry = f"{self._batch}:{unsent.name}:{unsent.attempts}", unsent.entry
         turn_id, arguments = checked.turn_id(key), self._defaults.arguments(entry, self._batch)
         sent = Sent(unsent.line, entry.id, entry.conversation or turn_id, turn_id, self._batch, unsent.name)
-        self._ledger.take_off(sent)
-        while True:
+        while await self._make_room(most):
+            self._ledger.take_off(sent)
             try:
                 turn = await self._client.send(**arguments, idempotency_key=key, priority="background")
             except Overloaded as error:
+                self._ledger.forget(sent)
                 self._remark(f"Waiting, as {error}.")
                 await (self._collect() if self._flying else asyncio.sleep(_OVERLOADED_SECONDS))
-                if not self._flying and not self._budget.allows_another(0):
-                    return self._ledger.forget(sent)
+                continue
             except (InvalidRequest, Conflict) as error:
-                return self._write(sent, Result("failed", f"it was not accepted: {error}"))
+                self._write(sent, Result("failed", f"it was not accepted: {error}"))
             else:
                 self._ledger.confirm(sent)
-                return self._follow(sent, turn)
+                self._follow(sent, turn)
+            return True
+        return False
 
     def _follow(self, sent: Sent, turn: Turn) -> None:
         task = asyncio.create_task(_result(turn))

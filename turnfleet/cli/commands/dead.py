@@ -1,16 +1,14 @@
 """`dead`: the work that was given up."""
 
-import asyncio
 from typing import Any
 
 import click
 
 from turnfleet.cli.changing import Change, change_options
-from turnfleet.cli.connecting import administer
 from turnfleet.cli.figures import moment
-from turnfleet.cli.paging import page_options, print_pages
-from turnfleet.cli.selecting import fleet_options, selection_options
-from turnfleet_broker.client.admin import DeadLetter, Selection
+from turnfleet.cli.paging import listing_options, print_pages
+from turnfleet.cli.selecting import selection_options
+from turnfleet_broker.client.admin import Admin, DeadLetter
 
 _HEADER = ["ID", "WHEN", "FROM", "TENANT", "CONVERSATION", "RETRYABLE", "REASON"]
 
@@ -21,22 +19,10 @@ def dead() -> None:
 
 
 @dead.command("list")
-@selection_options(ids=False)
-@page_options()
-@fleet_options()
-def list_(selection: Selection, redis_url: str | None, namespace: str | None, **paging: Any) -> None:
+@listing_options()
+def list_(**flags: Any) -> None:
     """List dead letters, newest first."""
-
-    async def run() -> None:
-        async with administer(redis_url, namespace) as admin:
-
-            async def fetch(after: str | None, limit: int) -> tuple[list[DeadLetter], str | None]:
-                page = await admin.dead_letters(selection, after=after, limit=limit)
-                return page.letters, page.cursor
-
-            await print_pages(fetch, _HEADER, _row, **paging)
-
-    asyncio.run(run())
+    print_pages(Admin.dead_letters, _HEADER, _row, **flags)
 
 
 @dead.command()

@@ -16,5 +16,5 @@ def delete(**flags: Any) -> None:
 
     It cannot be undone, so it always asks first. A whole tenant needs --all as well as --tenant.
     """
-    change = Change("delete", "Deleted", erases=True)
+    change = Change("delete", "Deleted", harm="erases")
     change.make(lambda admin, chosen, dry: admin.delete(chosen, dry_run=dry), **flags)

@@ -11,6 +11,7 @@ from turnfleet.cli.checks.storage import check_redis
 from turnfleet.cli.checks.workers import check_workers, coordinators
 from turnfleet.cli.connecting import administer
 from turnfleet.cli.figures import counted
+from turnfleet.cli.loading import load_app
 from turnfleet.cli.selecting import fleet_options
 from turnfleet.cli.terminal import json_line, one_line
 
@@ -31,11 +32,7 @@ def doctor(target: str | None, skip: tuple[str, ...], strict: bool, as_json: boo
 
     Given the app, it checks that app's models, pools and sandbox. It exits with 1 if a check fails.
     """
-    app = None
-    if target:
-        from turnfleet.cli.loading import load_app
-
-        app = load_app(target)
+    app = load_app(target) if target else None
     findings = asyncio.run(_examine(app, skip, where))
     failures, warnings = (sum(each.level == level for each in findings) for level in ("failure", "warning"))
     healthy = not failures and not (strict and warnings)

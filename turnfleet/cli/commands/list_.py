@@ -1,36 +1,21 @@
 """`list`: conversations, from the indexes."""
 
-import asyncio
 from typing import Any
 
 import click
 
-from turnfleet.cli.connecting import administer
 from turnfleet.cli.figures import moment
-from turnfleet.cli.paging import page_options, print_pages
-from turnfleet.cli.selecting import fleet_options, selection_options
-from turnfleet_broker.client.admin import Conversation, Selection
+from turnfleet.cli.paging import listing_options, print_pages
+from turnfleet_broker.client.admin import Admin, Conversation
 
 _HEADER = ["TENANT", "CONVERSATION", "AGENT", "STATE", "UPDATED", "NOTES"]
 
 
 @click.command("list")
-@selection_options(ids=False)
-@page_options()
-@fleet_options()
-def list_(selection: Selection, redis_url: str | None, namespace: str | None, **paging: Any) -> None:
+@listing_options()
+def list_(**flags: Any) -> None:
     """List conversations, newest first."""
-
-    async def run() -> None:
-        async with administer(redis_url, namespace) as admin:
-
-            async def fetch(after: str | None, limit: int) -> tuple[list[Conversation], str | None]:
-                page = await admin.conversations(selection, after=after, limit=limit)
-                return page.conversations, page.cursor
-
-            await print_pages(fetch, _HEADER, _row, **paging)
-
-    asyncio.run(run())
+    print_pages(Admin.conversations, _HEADER, _row, **flags)
 
 
 def _row(each: Conversation) -> list[str]:

@@ -16,7 +16,7 @@ def pause(**flags: Any) -> None:
 
     By tenant, agent, label or --all, it makes a rule that holds new conversations too, until `resume` lifts it.
     """
-    Change("pause", "Paused").make(lambda admin, chosen, dry: admin.pause(chosen, dry_run=dry), **flags)
+    Change("pause", "Paused", harm="none").make(lambda admin, chosen, dry: admin.pause(chosen, dry_run=dry), **flags)
 
 
 @click.command()
@@ -27,4 +27,4 @@ def resume(**flags: Any) -> None:
 
     To lift a rule, give its conditions again. `status` lists the rules.
     """
-    Change("resume", "Resumed").make(lambda admin, chosen, dry: admin.resume(chosen, dry_run=dry), **flags)
+    Change("resume", "Resumed", harm="none").make(lambda admin, chosen, dry: admin.resume(chosen, dry_run=dry), **flags)

@@ -47,7 +47,8 @@ def export(
         raise InvalidRequest(f"{out} already exists; name another file")
     with nullcontext() if dry_run else _whole_or_absent(out) if out else nullcontext(sys.stdout.buffer) as file:
         report = Report(dry_run=dry_run, count=asyncio.run(run(file)))
-    summary = f"{'Would export' if dry_run else 'Exported'} {counted(report.count, 'conversation')}."
+    whose = f"the tenant {selection.tenant!r}" if selection.tenant else "all tenants"  # a variable may have chosen it
+    summary = f"{'Would export' if dry_run else 'Exported'} {counted(report.count, 'conversation')}, of {whose}."
     if out or dry_run:
         click.echo(json_line(report) if as_json else summary)
     else:

@@ -16,7 +16,6 @@ from turnfleet.cli.timeline.rows import Row, Turn
 
 _STEPS_PER_AXIS = 5
 """On one axis for all of a long turn, every bar would be a dot."""
-_WIDEST_LABEL = 30
 _TIME_WIDTH = 8
 _COLOURS = {"step": "blue", "call": "green", "summary": "magenta", "compaction": "magenta", "transition": "yellow"}
 _MARKS = {"transition": "↻", "compaction": "✂", "summary": "✂", "note": "·"}
@@ -63,16 +62,15 @@ class _Axis:
 def draw(turn: Turn, width: int, now: float) -> Iterator[str]:
     if not turn.id:
         for row in turn.rows:
-            yield click.style(cut(f"{moment(row.start)} {_Line(row, '').label}  {_detail(row)}", width), dim=True)
+            told = ": ".join(filter(None, (one_line(row.name), _detail(row))))
+            yield click.style(cut(f"{moment(row.start)} · {told}", width), dim=True)
         return
     models = dict.fromkeys(row.model for row in turn.rows if row.model)
     facts = [turn.agent, *models, moment(turn.start)]
     yield click.style(f"Turn {turn.number}", bold=True) + f"  {one_line(' · '.join(filter(None, facts)))}"
     yield cut(f"  ▶ {one_line(turn.input)}", width)
-    parts = [list(_nested(rows, "")) for rows in _parts(turn.rows)]
-    labels = min(max((cell_len(line.label) for part in parts for line in part), default=0), _WIDEST_LABEL, width // 4)
-    for lines in parts:
-        yield from _draw_part(lines, turn.start, labels, width, now)
+    for number, rows in enumerate(_parts(turn.rows)):
+        yield from _draw_part(list(_nested(rows, "")), turn.start, rows[0].start if number else turn.start, width, now)
     if turn.text:
         yield cut(f"  ◀ {one_line(turn.text)}", width)
     lasted = duration((turn.end or now) - turn.start)
@@ -94,10 +92,10 @@ def _nested(rows: Sequence[Row], indent: str) -> Iterator[_Line]:
             yield from _nested(row.subagent.rows, f"{indent}  │ ")
 
 
-def _draw_part(lines: list[_Line], origin: float, labels: int, width: int, now: float) -> Iterator[str]:
+def _draw_part(lines: list[_Line], origin: float, start: float, width: int, now: float) -> Iterator[str]:
     # A summary that is made in the background may outlast the turn.
     ends = (row.start if row.kind == "summary" and row.name != "summary (full)" else row.end or now for row, _ in lines)
-    axis = _Axis(lines[0].row.start, max(ends), min(width // 4, 60))
+    axis, labels = _Axis(start, max(ends), min(width // 4, 60)), 24 if width < 110 else 30
     room = width - labels - axis.cells - _TIME_WIDTH - 7
     yield click.style(" " * (labels + 4) + axis.ruler(origin), dim=True)
     for line in lines:
@@ -120,8 +118,8 @@ def _detail(row: Row) -> str:
         row.usage and row.usage.prompt_tokens and f"{row.usage.prompt_tokens:,} in, {row.usage.output_tokens:,} out"
     )
     outcome = row.outcome or ("waiting" if row.running_from is None and not row.subagent else "running")
-    by_kind = {
-        "step": [outcome, cost, tokens],
+    by_kind: dict[str, list[object]] = {
+        "step": [f"abandoned ({outcome})" if row.problem else outcome, cost, tokens],
         "call": [outcome, cost, row.input],
         "summary": [outcome, cost, row.reason],
     }

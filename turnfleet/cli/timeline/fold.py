@@ -52,6 +52,9 @@ class Timeline:
                 turn = self._turn()
                 turn.end, turn.status, turn.reason = self._at, result.status, result.reason
                 turn.text, turn.cost_usd = result.text[:_EXCERPT], result.cost_usd
+                for row in turn.rows:
+                    if row.end is None and row.kind != "summary":  # those may outlast the turn
+                        row.end, row.outcome = self._at, "cut off"
             case records.TurnEnded(result=result):
                 self._moment("another message ended", f"{result.status}: {result.reason}")
 
