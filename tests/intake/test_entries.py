@@ -13,7 +13,7 @@ from tests.support.fleet import Workbench, app, call, log_of, until
 from tests.support.servers import Server, acl_url, require
 from turnfleet import ToolContext, tool
 from turnfleet.testing import Call, Reply
-from turnfleet_broker.namespace import Namespace
+from turnfleet_broker.client.admin import Selection
 from turnfleet_broker.records import TurnStarted
 from turnfleet_broker.relay import entry, intake
 
@@ -124,17 +124,14 @@ async def test_a_malformed_entry_is_buried_and_answered_and_stops_nothing(start,
     assert await inputs(running.client, "c") == ["fine"]
 
 
-async def test_a_dead_letter_can_be_sent_again_once(start, caller):
+async def test_a_dead_letter_can_be_sent_again(start, caller):
     running = await start()
     caller.add(agent="b")
     await caller.replies(1)
     await running.drain(running.coordinators[0])
     await running.add_coordinator(app(name="b"))
-    namespace = await Namespace.open(running.settings)
 
-    for _ in range(2):
-        await intake.submit(namespace, caller.dead_letters()[0]["fields"], once="its id")
-    await namespace.close()
+    await running.client.admin.retry_dead(Selection(everything=True))
 
     assert [reply["status"] for reply in await caller.replies(2)] == ["rejected", "completed"]
     await caller.emptied()

@@ -12,7 +12,7 @@ from collections.abc import Coroutine, Sequence
 from functools import partial
 from typing import Any
 
-from arq import ArqRedis, Retry, Worker, func
+from arq import ArqRedis, Retry, Worker, func  # type: ignore[import-not-found, unused-ignore]
 
 from turnfleet.jobs.courier import Courier
 from turnfleet_broker.connection.pool import plain_pool

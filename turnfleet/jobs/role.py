@@ -18,6 +18,7 @@ from turnfleet_broker.namespace import Namespace
 from turnfleet_broker.relay.deliveries import Deliveries
 from turnfleet_broker.relay.lead import keep_doing
 from turnfleet_broker.relay.outbox import subscribe
+from turnfleet_broker.runtime.metrics import REDIS_UP
 from turnfleet_broker.settings import Settings
 
 if TYPE_CHECKING:
@@ -63,8 +64,7 @@ class Jobs:
     def ready(self) -> bool:
         if not self.started.is_set() or self._drain_wanted.is_set() or not self.live:
             return False
-        queue_is_up = not self._dispatch or self._dispatch.connected
-        return queue_is_up and time.monotonic() - self._reached_redis_at < self.settings.lease_seconds
+        return self._reaches_redis() and (not self._dispatch or self._dispatch.connected)
 
     def drain(self) -> None:
         self._drain_wanted.set()
@@ -79,10 +79,14 @@ class Jobs:
             stack.push_async_callback(self._stop)
             self._chores = [*map(asyncio.create_task, self._loops(namespace))]
             self._loop_seen_at = time.monotonic()
+            REDIS_UP.labels(self.kind).set_function(self._reaches_redis)
             log.info("started", extra={"role": self.kind, "worker": self.name, "slots": self.concurrency})
             self.started.set()
             await self._drain_wanted.wait()
             await self._drain()
+
+    def _reaches_redis(self) -> bool:
+        return time.monotonic() - self._reached_redis_at < self.settings.lease_seconds
 
     async def _open_dispatch(self, namespace: Namespace, stack: contextlib.AsyncExitStack) -> "Dispatch":
         require_arq()
@@ -133,6 +137,6 @@ class Jobs:
 
 def require_arq() -> None:
     try:
-        import arq  # noqa: F401
+        import arq  # type: ignore[import-not-found, unused-ignore]  # noqa: F401
     except ImportError:
         raise ConfigError("turnfleet jobs needs arq: pip install 'turnfleet[jobs]'") from None

@@ -7,13 +7,12 @@ conversation's entries are offered one after the other, so their order holds eve
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from turnfleet_broker.client.client import Client
 from turnfleet_broker.client.connections import Connections
 from turnfleet_broker.client.sending import enqueue
-from turnfleet_broker.connection.shard import Argument
 from turnfleet_broker.content import clean_text
 from turnfleet_broker.errors import Conflict, InvalidRequest, TurnfleetError
 from turnfleet_broker.keys import intake_key
@@ -65,9 +64,9 @@ class Intake:
         else:
             await self._arrivals.wait(after, min(held.due_in, self._settings.heartbeat_seconds))
 
-    async def _offer_again(self, due: dict[str, str], read: list[list[bytes]]) -> None:
+    async def _offer_again(self, due: dict[str, str], read: list[list[Any]]) -> None:
         tried = {(id := each[0].decode()): due[id] for each in read}
-        entries = [Entry(self._settings.namespace, *each) for each in read if len(each) > 1]  # type: ignore[arg-type]
+        entries = [Entry(self._settings.namespace, *each) for each in read if len(each) > 1]
         self._held.tried(tried, gone=tried.keys() - {entry.id for entry in await self._offer(entries)})
 
     async def _offer_new(self, entries: list[Entry]) -> None:
@@ -114,12 +113,6 @@ class Intake:
         if await self._connections.run("intake_reject", entry.key, *letter):
             log.warning("an intake entry went to the dead letters", extra={"entry": entry.id})
             metrics.REJECTED.inc()
-
-
-async def submit(namespace: Namespace, fields: Sequence[Argument], *, once: str, timeout: float = 30) -> None:
-    """Add an entry, unless one was added under the name `once` in the last hour."""
-    shard = namespace.beside(intake_key(namespace.settings.namespace))
-    await shard.run("intake_submit", once, *fields, durable=True, timeout=timeout)
 
 
 class _Borrowed(Connections):
