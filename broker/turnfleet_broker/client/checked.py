@@ -4,7 +4,7 @@ import hashlib
 import math
 import secrets
 from collections.abc import Mapping, Sequence
-from typing import Any, get_args
+from typing import Any
 
 from turnfleet_broker import keys
 from turnfleet_broker.attachments import Attachment, attachment_blocks
@@ -72,8 +72,8 @@ def labels(given: Mapping[str, str] | None) -> list[str]:
 
 
 def choice(name: str, value: str, literal: Any) -> None:
-    if value not in get_args(literal):
-        raise InvalidRequest(f"{name} must be one of {', '.join(get_args(literal))}, not {value!r:.40}")
+    if value not in literal.__args__:
+        raise InvalidRequest(f"{name} must be one of {', '.join(literal.__args__)}, not {value!r:.40}")
 
 
 def hidden(texts: Sequence[str]) -> tuple[str, ...]:

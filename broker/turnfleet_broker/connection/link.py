@@ -1,6 +1,7 @@
 """One connection that any number of tasks share."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -12,6 +13,8 @@ from turnfleet_broker.connection.wire import Wire
 
 _MAX_PATIENCE = 60
 _MAX_BATCH_BYTES = 1 << 20
+_FULL_BATCH = 32
+_MAX_UNDER_WAY = 4
 
 _Batch = list[tuple[bytes, asyncio.Future[Any]]]
 
@@ -41,6 +44,7 @@ class NotReplicated(exceptions.ConnectionError):
 class Link:
     """Commands that come while a batch is under way go out together as the next one.
 
+    A full batch does not wait for that, so that Redis and this process work at the same time.
     Callers only get futures, so one who gives up can neither leave a reply behind nor get another's.
     With `replicas`, each batch ends in WAIT, and counts only if that many confirm it.
     """
@@ -56,21 +60,23 @@ class Link:
         self._loop = asyncio.get_running_loop()
         self._wire: Wire | None = None
         self._queue: _Batch = []
-        self._batch: _Batch = []
+        self._under_way: deque[_Batch] = deque()
         self._replies: list[Any] = []
-        self._next: asyncio.Handle | None = None
-        """Sending the next batch, or giving up on the one that is under way."""
+        self._deadline: asyncio.TimerHandle | None = None
 
     def call(self, command: bytes) -> asyncio.Future[Any]:
         future = self._loop.create_future()
         self._queue.append((command, future))
-        if not self._next:
-            self._next = self._loop.call_soon(self._send)
+        if len(self._queue) == 1 and not self._under_way:
+            self._loop.call_soon(self._send)
+        elif len(self._queue) >= _FULL_BATCH and len(self._under_way) < _MAX_UNDER_WAY:
+            self._send()
         return future
 
     def abandon(self) -> None:
         """Fail every call that has not been answered, and hang up."""
-        self._batch, self._queue = self._batch + self._queue, []
+        self._under_way.append(self._queue)
+        self._queue = []
         self._fail(exceptions.ConnectionError("the connection was closed"))
 
     async def close(self) -> None:
@@ -80,16 +86,19 @@ class Link:
             await asyncio.wait([wire.close()])
 
     def _send(self) -> None:
+        if not self._queue:
+            return
         commands: list[bytes] = []
         size = 0
         for command, _ in self._queue:
             commands.append(command)
             if (size := size + len(command)) > _MAX_BATCH_BYTES:
                 break
-        self._batch, self._queue = self._queue[: len(commands)], self._queue[len(commands) :]
+        self._under_way.append(self._queue[: len(commands)])
+        del self._queue[: len(commands)]
         if self._replicas:
             commands += self.barrier, pack("WAIT", self._replicas, int(self._least_patience * 500))
-        self._next = self._loop.call_later(self._patience, self._give_up)
+        self._deadline = self._deadline or self._loop.call_later(self._patience, self._give_up)
         self._wire = self._wire or Wire(self._connect(), self._hear, self._fail)
         self._wire.write(b"".join(commands))
 
@@ -97,10 +106,10 @@ class Link:
         # After READONLY, connect anew: the name may point at another server by now.
         if isinstance(reply, exceptions.ConnectionError | exceptions.ReadOnlyError):
             raise reply
-        if not self._batch:
+        if not self._under_way:
             raise exceptions.ConnectionError(f"the server spoke unasked: {reply!r:.80}")
         self._replies.append(reply)
-        if len(self._replies) < len(self._batch) + 2 * bool(self._replicas):
+        if len(self._replies) < len(self._under_way[0]) + 2 * bool(self._replicas):
             return
         if self._replicas:
             self._check_replicated(*self._replies[-2:])
@@ -126,14 +135,16 @@ class Link:
             self._wire.close()
             self._wire = None
         error = error if isinstance(error, exceptions.RedisError) else exceptions.ConnectionError(repr(error))
-        self._settle([error] * len(self._batch))
+        while self._under_way:
+            self._settle([error] * len(self._under_way[0]))
 
     def _settle(self, replies: list[Any]) -> None:
-        for (_, future), reply in zip(self._batch, replies, strict=False):
+        for (_, future), reply in zip(self._under_way.popleft(), replies, strict=False):
             if not future.done():
                 (future.set_exception if isinstance(reply, Exception) else future.set_result)(reply)
-        self._batch, self._replies = [], []
-        if self._next:
-            self._next.cancel()
-        # Not at once, so that those who have just been answered can join the next batch.
-        self._next = self._loop.call_soon(self._send) if self._queue else None
+        self._replies = []
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = self._loop.call_later(self._patience, self._give_up) if self._under_way else None
+        if self._queue and not self._under_way:  # not at once: those who have just been answered may join it
+            self._loop.call_soon(self._send)

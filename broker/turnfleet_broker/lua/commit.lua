@@ -168,6 +168,10 @@ function operations.finish(result, shared_result)
   end
   set(c, 'turn', '')
   set(c, 'deaths', 0)
+  -- The log has all that the deltas said. Only tools' progress is worth its ten minutes.
+  if NOW - (tonumber(redis.call('HGET', c.state, 'progressed')) or 0) > 600000 then
+    redis.call('UNLINK', P .. 'live:' .. c.key)
+  end
   release(c)
   rest(c)
   answer_parent(result)

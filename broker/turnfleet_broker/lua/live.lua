@@ -12,6 +12,7 @@ local function write(key, token, id, number, first, last)
     if not call or call.token ~= token or (call.writes or 0) >= tonumber(number) then return end
     call.writes = tonumber(number)
     store_call(c, call)
+    set(c, 'progressed', NOW)
   end
   local live = P .. 'live:' .. key
   for i = first, last do redis.call('XADD', live, 'MAXLEN', '~', '50000', next_id(c, ARGV[i]), 'r', ARGV[i]) end

@@ -7,17 +7,18 @@ return take(function(id, fields)
   local c, call = queued_call(id, fields)
   if not call then return remove(stream, id) end
   local known = string.find(ARGV[6], ' ' .. call.name .. ' ', 1, true)
+  local encoded
   if not call.token then
     call.token, call.owner = token, consumer
     if known then
       call.running, call.started = true, call.started or token
       if not call.errand then append(c, fields.record) end  -- an errand's input may be a file, and nobody reads it
     end
-    store_call(c, call)
+    encoded = store_call(c, call)
     save_and_tell(c, false)
   elseif call.token ~= token then  -- the group was made anew, and hands out what others hold
     return nil
   end
   local context = redis.call('HGET', c.state, 'context') or '{}'
-  return {id, c.key, c.turn, cjson.encode(call), fields.record, context, known and 1 or 0}
+  return {id, c.key, c.turn, encoded or cjson.encode(call), fields.record, context, known and 1 or 0}
 end)

@@ -49,6 +49,7 @@ async def serve(*roles: Service, metrics_host: str = "127.0.0.1", metrics_port: 
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, drain)
     gc.freeze()  # what has been imported by now stays, and need not be scanned again and again
+    gc.set_threshold(20_000)  # most of a step's objects are then gone before any collection looks at them
     with _probes(roles, metrics_host, metrics_port):
         await asyncio.gather(*(role.run() for role in roles))
 

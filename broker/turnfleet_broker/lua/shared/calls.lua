@@ -37,7 +37,9 @@ local function open_calls(c)
 end
 
 local function store_call(c, call)
-  redis.call('HSET', P .. 'open:' .. c.key, call.id, cjson.encode(call))
+  local encoded = cjson.encode(call)
+  redis.call('HSET', P .. 'open:' .. c.key, call.id, encoded)
+  return encoded
 end
 
 local function queue_call(c, call, stream, started_record)

@@ -66,7 +66,7 @@ end
 
 local function next_id(c, record)
   c.number = c.number + 1
-  local id = c.number .. '-' .. NOW
+  local id = string.format('%d-%d', c.number, NOW)  -- several times faster than `..` on numbers
   c.added[#c.added + 1] = id
   c.added[#c.added + 1] = record
   return id
@@ -80,14 +80,17 @@ local function bare_frame(c)
   return '["' .. c.key .. '"]'
 end
 
+-- Joined once, since Lua copies and hashes every string that it makes.
 local function frame(c)
-  local entries, size = {}, 0
-  for i = 1, #c.added, 2 do
-    size = size + #c.added[i + 1]
+  local added, size = c.added, 0
+  local parts = {string.format('["%s","%s",%d,[', c.key, c.old_tail, c.old_number)}
+  for i = 1, #added, 2 do
+    size = size + #added[i + 1]
     if size > MAX_FRAME_BYTES then return bare_frame(c) end
-    entries[#entries + 1] = '["' .. c.added[i] .. '",' .. c.added[i + 1] .. ']'
+    parts[i + 1], parts[i + 2] = (i == 1 and '["' or '],["') .. added[i] .. '",', added[i + 1]
   end
-  return '["' .. c.key .. '","' .. c.old_tail .. '",' .. c.old_number .. ',[' .. table.concat(entries, ',') .. ']]'
+  parts[#parts + 1] = ']]]'
+  return table.concat(parts)
 end
 
 local RELAYED = {approval_requested = true, approval_answered = true, call_started = true, notice = true, progress = true,
@@ -128,7 +131,9 @@ local function read_log(c, after)
   if after == c.tail then return page, false end
   if after ~= START and #redis.call('XRANGE', log, after, after) == 0 then return nil end
   while true do
-    local entries = redis.call('XRANGE', log, '(' .. after, '+', 'COUNT', 8)
+    -- What is fetched and not sent is copied for nothing, so among large entries go one by one.
+    local count = size >= #page * 4096 and 1 or 8
+    local entries = redis.call('XRANGE', log, '(' .. after, '+', 'COUNT', count)
     for _, entry in ipairs(entries) do
       after = entry[1]
       page[#page + 1] = after
@@ -136,6 +141,6 @@ local function read_log(c, after)
       size = size + #entry[2][2]
       if size >= PAGE_BYTES or #page >= 2 * PAGE_ENTRIES then return page, after ~= c.tail end
     end
-    if #entries < 8 then return page, false end
+    if #entries < count or after == c.tail then return page, false end
   end
 end
