@@ -86,6 +86,14 @@ class TurnStarted(_Record, frozen=True, tag="turn_started"):
     chained: int = 0
     """How many commands have led to it."""
     lineage: Lineage | None = None
+    trace: str = ""
+    """The caller's `traceparent`."""
+
+
+class Traced(_Record, frozen=True, tag="traced"):
+    """The turn came without a trace, and its first coordinator has begun one."""
+
+    trace: str
 
 
 class Configured(_Record, frozen=True, tag="configured"):
@@ -435,6 +443,7 @@ class Corrupt(_Record, frozen=True, tag="corrupt"):
 
 Record = (
     TurnStarted
+    | Traced
     | Pinned
     | StepStarted
     | Replied

@@ -85,7 +85,7 @@ async def test_a_request_to_reap_that_was_held_up_reaps_nothing(start):
     stage.redis.delete(f"{stage.prefix}consumers:turns", f"{stage.prefix}swept:turns")
 
     shard = (await stage.client._connections.namespace()).partitions[0]
-    assert await shard.run("reap_turns", "turns", 1, (stage.redis.time()[0] - 1) * 1000) == [1, 0]
+    assert await shard.run("reap_turns", "turns", 1, (stage.redis.time()[0] - 1) * 1000) == 0
     assert stage.held("turns")[0]["message_id"] == held["message_id"]
     stage.model.gates["x"].set()
     assert await statuses_of(turn) == ["completed"]

@@ -10,6 +10,7 @@ from typing import Any
 import anyio.to_thread
 import msgspec
 
+from turnfleet_broker import genai
 from turnfleet_broker.content import clean_text
 from turnfleet_broker.keys import split_key
 from turnfleet_broker.records import Changes, Progress, encode
@@ -36,6 +37,8 @@ Ending = tuple[Outcome, bytes, Changes | None]
 
 class _Refused(Exception):
     """The call must not be run. The message says why."""
+
+    cause = "not_run"
 
 
 class Execution:
@@ -73,10 +76,14 @@ class Execution:
         )
 
     async def run(self) -> None:
-        began = time.monotonic()
+        job, began = self._job, time.monotonic()
         try:
-            ending = await self._attempt(self._arguments())
-            self._measure(self._interrupted or (ending[0] if ending else "interrupted"), began)
+            with genai.execute_tool(job.record, job.key, job.turn, job.trace) as span:
+                ending = await self._attempt(self._arguments())
+                outcome = self._interrupted or (ending[0] if ending else "interrupted")
+                if span:
+                    genai.end_tool(span, job.record, outcome, ending[1] if ending else b"")
+            self._measure(outcome, began)
             await self._settle(ending)
         except _Refused as refusal:
             self._measure("not_run", began)

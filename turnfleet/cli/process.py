@@ -14,6 +14,7 @@ from turnfleet.cli.options import RoleOptions
 from turnfleet.cli.terminal import INTERRUPTED
 from turnfleet_broker.namespace import Namespace
 from turnfleet_broker.runtime.logs import configure_logs
+from turnfleet_broker.tracing import export_if_asked
 
 if TYPE_CHECKING:
     from turnfleet_broker.runtime.serve import Service
@@ -25,7 +26,9 @@ def start(target: str, options: RoleOptions) -> App:
     # Nothing is held yet. Without a handler, a container's first process would ignore the signal.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     configure_logs(options.log_level)
-    return load_app(target)
+    app = load_app(target)
+    export_if_asked()
+    return app
 
 
 def run(main: Coroutine[Any, Any, None]) -> None:

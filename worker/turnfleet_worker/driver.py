@@ -5,7 +5,8 @@ import math
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import TYPE_CHECKING, Any
 
-from turnfleet_broker.records import Entry, Record
+from turnfleet_broker import genai, tracing
+from turnfleet_broker.records import Entry, Record, Traced
 from turnfleet_broker.runtime.batch import Batch
 from turnfleet_broker.runtime.claim import Claim, Rewound
 from turnfleet_worker.agent import Agent
@@ -15,6 +16,8 @@ from turnfleet_worker.loop.observations import Observation
 from turnfleet_worker.loop.state import State, fold, observe
 
 if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
     from turnfleet_worker.coordinator import Coordinator
 
 Handler = Callable[["Driver", Any, Batch], Awaitable[None]]
@@ -37,6 +40,7 @@ class Driver:
         """Effects that need no claim. They keep the slot, and so are bounded and drained like all else."""
         self.lingers = True
         """Whether what the last decision waits for may come soon."""
+        self.span: Span | None = None
         self._handlers = handlers
         self._reports: list[Record] = []
         self._after_commit: list[Callable[[], None]] = []
@@ -84,24 +88,40 @@ class Driver:
     async def run(self) -> None:
         """Return once the claim has been given up."""
         self.claim.tail = self.state.tail
-        try:
-            while True:
-                try:
-                    if await self._advance():
-                        return
-                except Rewound:
-                    await self._drop_effects()
-                    self.state = State()
-        finally:
-            await self._drop_effects()
+        await self._read()
+        turn = self.state.turn
+        with genai.invoke_agent(self.agent.name, self.claim.key, turn.id, turn.trace) as self.span:
+            if self.span and not turn.trace:
+                self.report(Traced(tracing.current()))
+            try:
+                while True:
+                    try:
+                        if await self._advance():
+                            return
+                    except Rewound:
+                        await self._start_over()
+                    await self._read()
+            finally:
+                await self._drop_effects()
+
+    async def _read(self) -> None:
+        claim = self.claim
+        claim.woken.clear()
+        self._fold(claim.news())
+        while claim.behind:
+            try:
+                await self._catch_up()
+            except Rewound:
+                await self._start_over()
+        if self.state.turn.id != claim.turn:
+            raise Unreadable
+
+    async def _start_over(self) -> None:
+        await self._drop_effects()
+        self.state = State()
 
     async def _advance(self) -> bool:
         claim, batch = self.claim, Batch()
-        claim.woken.clear()
-        self._fold(claim.news())
-        await self._catch_up()
-        if self.state.turn.id != claim.turn:
-            raise Unreadable
         # Not before what it has reported is folded, or the rules would ask for it again.
         for name in [name for name, task in self.effects.items() if task.done() and not self._reports]:
             if not (task := self.effects.pop(name)).cancelled():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from msgspec import Raw
 
-from turnfleet_broker import keys
+from turnfleet_broker import keys, tracing
 from turnfleet_broker.attachments import Attachment
 from turnfleet_broker.client import approvals, checked
 from turnfleet_broker.client.approvals import Approval
@@ -127,7 +127,16 @@ class Client:
         if when_busy == "steer" and (wishes or names is not None or mode != "default" or _COMMAND.search(content)):
             when_busy = "queue"
         record = TurnStarted(
-            turn, agent, content, priority, model or "", effort or "", names, mode=mode, hidden=checked.hidden(hidden)
+            turn,
+            agent,
+            content,
+            priority,
+            model or "",
+            effort or "",
+            names,
+            mode=mode,
+            hidden=checked.hidden(hidden),
+            trace=tracing.current(),
         )
         extras = checked.retention_ms(retention), checked.context(context), history_records(history) if history else ()
         terms = checked.labels(labels)

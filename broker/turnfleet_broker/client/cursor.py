@@ -17,7 +17,7 @@ from turnfleet_broker.transcript import INTERRUPTED, read_blocks
 
 Spoken = records.TurnStarted | records.TurnJoined | records.Replied | records.Commanded | records.Imported
 
-_ASIDES = records.Queued | records.ModelSet | records.Summarised | records.LateResult | records.Relayed
+_ASIDES = records.Queued | records.Traced | records.ModelSet | records.Summarised | records.LateResult | records.Relayed
 
 _decode = msgspec.json.decode
 

@@ -3,15 +3,14 @@
 import math
 from collections.abc import Sequence
 
-from turnfleet_broker import keys
 from turnfleet_broker.client.connections import Connections
+from turnfleet_broker.client.envelope import Envelope
 from turnfleet_broker.client.fork import MEMORY_FULL
 from turnfleet_broker.client.turn import Turn
 from turnfleet_broker.errors import Conflict, InvalidRequest, Overloaded
-from turnfleet_broker.records import TurnStarted, encode
+from turnfleet_broker.records import TurnStarted
 
 _OFFERED_AS = {"model": "model", "effort": "effort", "tool": "agent"}
-_STREAMS = {"interactive": keys.TURNS, "background": keys.BACKGROUND_TURNS}
 
 
 async def enqueue(
@@ -26,8 +25,7 @@ async def enqueue(
     reply_to: str = "",
     receipt: str = "",
 ) -> Turn:
-    settings, stream = connections.settings, _STREAMS[record.priority]
-    envelope = b"\n".join((record.turn.encode(), stream.encode(), retention, context, encode(record)))
+    settings, envelope = connections.settings, bytes(Envelope(record, retention, context))
     most = settings.max_queued if record.priority == "interactive" else settings.max_queued_background
     share = math.ceil(most / len((await connections.namespace()).partitions))
     limits = settings.max_queued_per_conversation, share

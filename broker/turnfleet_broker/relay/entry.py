@@ -16,7 +16,7 @@ from turnfleet_broker.records import encode
 
 MAX_ENTRY_BYTES = MAX_INPUT_BYTES + 2**20
 
-_TEXT = ("agent", "input", "conversation", "tenant", "idempotency_key", "reply_to")
+_TEXT = ("agent", "input", "conversation", "tenant", "idempotency_key", "reply_to", "traceparent")
 _CHOICES = ("priority", "when_busy", "mode", "model", "effort")
 _JSON: dict[str, Any] = {
     "content": list[dict[str, Any]],

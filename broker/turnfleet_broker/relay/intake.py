@@ -10,6 +10,7 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
+from turnfleet_broker import tracing
 from turnfleet_broker.client.client import Client
 from turnfleet_broker.client.connections import Connections
 from turnfleet_broker.client.sending import enqueue
@@ -97,7 +98,9 @@ class Intake:
     async def _send(self, entry: Entry) -> str:
         """Returns why the entry can never become a turn, or nothing if it has."""
         try:
-            await _Sender(self._connections, entry).send(**entry.arguments())
+            arguments = entry.arguments()
+            tracing.relay(arguments.pop("traceparent", ""))
+            await _Sender(self._connections, entry).send(**arguments)
         except (InvalidRequest, Conflict) as error:
             return clean_text(str(error))
         except TurnfleetError:

@@ -4,7 +4,7 @@ import math
 
 from msgspec.structs import replace
 
-from turnfleet_broker import records
+from turnfleet_broker import records, tracing
 from turnfleet_broker.connection.shard import Argument
 from turnfleet_broker.records import Record, encode
 from turnfleet_broker.results import Outcome, Result, Usage
@@ -49,6 +49,7 @@ class Batch:
             state=state,
             schema=schema,
             guarded=guarded,
+            trace=tracing.current(),
         )
         self._add("dispatch", call, encode(started))
 
@@ -107,7 +108,9 @@ class Batch:
 
 
 def _call(started: records.CallStarted, **details: object) -> bytes:
-    return encode({"id": started.call, "name": started.name, "use_id": started.use_id, **details})
+    """Without what is empty, since Lua decodes and encodes it at each change."""
+    given = {name: value for name, value in details.items() if value}
+    return encode({"id": started.call, "name": started.name, "use_id": started.use_id, **given})
 
 
 def _milliseconds(seconds: float | None) -> Argument:

@@ -21,9 +21,10 @@ class Ended(Exception):
 class _OpenCall(Struct):
     id: str
     pool: str
-    key: str
     traits: Traits
     dispatched: int
+    key: str = ""
+    trace: str = ""
     started: str = ""
     state: str = ""
     schema: str = ""
@@ -44,7 +45,7 @@ class Job(Lease):
         self.idempotency_key = details.key or details.id
         self.errand = details.errand
         """No model has asked for it."""
-        self.state = details.state
+        self.state, self.trace = details.state, details.trace
         self.approved_schema = details.schema
         """If a person has approved the call: what its input meant to them."""
         self.guarded = details.guarded

@@ -19,6 +19,7 @@ from turnfleet.gateway.access import require
 from turnfleet.gateway.call import CONVERSATION, After, Body, Call, Id, IdempotencyKey, LastEventId, utf8
 from turnfleet.gateway.streams import EventStream
 from turnfleet.gateway.views import Accepted, TurnState, event_frame
+from turnfleet_broker import tracing
 from turnfleet_broker.attachments import Attachment
 from turnfleet_broker.client import checked
 from turnfleet_broker.client.client import Priority, WhenBusy
@@ -124,6 +125,7 @@ async def _send(request: Call, conversation: str | None, data: NewTurn, key: str
         checked.cursor(after)
     arguments = asdict(data)
     arguments["attachments"] = [Attachment(each.data, each.name) for each in data.attachments]
+    tracing.relay(request.raw_headers.get(b"traceparent", b"").decode("latin-1"))
     turn = await request.fleet.send(**arguments, conversation=conversation, idempotency_key=utf8(key))
 
     accepted = Accepted(turn.id, conversation or turn.conversation)

@@ -4,6 +4,7 @@ import secrets
 
 from msgspec import Raw
 
+from turnfleet_broker import tracing
 from turnfleet_broker.content import clean_text
 from turnfleet_broker.records import Lineage, TurnStarted, encode
 from turnfleet_broker.results import Outcome, Result
@@ -24,6 +25,7 @@ def first_turn(driver: Driver, budget_usd: float | None, agent: str, prompt: str
         tools=tuple(sorted(tools - withheld)) if tools & withheld else None,
         mode=state.permits.mode,
         lineage=Lineage(state.turn.path, budget_usd, inherited, state.unknown.keys, tuple(sorted(withheld))),
+        trace=tracing.current(),
     )
 
 

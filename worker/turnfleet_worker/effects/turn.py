@@ -4,7 +4,7 @@ import logging
 
 from msgspec import Raw
 
-from turnfleet_broker import records
+from turnfleet_broker import genai, records
 from turnfleet_broker.runtime.batch import Batch
 from turnfleet_broker.transcript import text_block
 from turnfleet_tools.schema import InvalidInput
@@ -47,6 +47,8 @@ async def end(driver: Driver, action: End, batch: Batch) -> None:
         ids = {"conversation": claim.key, "turn": claim.turn, "agent": agent.name}
         facts = {"status": result.status, "steps": result.steps, "unknown_calls": len(result.unknown_calls)}
         log.info("turn ended", extra=ids | facts)
+        if driver.span:
+            genai.end_turn(driver.span, result)
 
     state = driver.state
     is_child = len(state.turn.path) > 1
@@ -74,4 +76,5 @@ def _chained(state: State) -> records.TurnStarted:
         tools=command.tools,
         mode=state.permits.mode,
         chained=command.chained + 1,
+        trace=turn.trace,
     )

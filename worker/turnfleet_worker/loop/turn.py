@@ -26,6 +26,7 @@ class Turn:
     background: bool = False
     compact: str | None = None
     kind: str = "chat"
+    trace: str = ""
     number: int = 0
     started_at: float = 0
     steps: int = 0
@@ -46,6 +47,10 @@ class Turn:
         self.background, self.number, self.started_at = record.priority == "background", state.number, state.time
         self.path = (*record.lineage.ancestors, self.agent) if record.lineage else (self.agent,)
         self.kind, self.steps, self.last_notice = record.kind, 0, ""
+
+    @on(records.TurnStarted, records.Traced)
+    def join_trace(self, record: records.TurnStarted | records.Traced, state: State) -> None:
+        self.trace = record.trace
 
     @on(records.Replied, records.StepAbandoned, records.Summarised)
     def spend(self, record: records.Replied | records.StepAbandoned | records.Summarised, state: State) -> None:

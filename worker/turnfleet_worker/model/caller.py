@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping
 
+from turnfleet_broker import genai
 from turnfleet_broker.transcript import INTERRUPTED
 from turnfleet_worker import metrics
 from turnfleet_worker.loop.causes import CREDENTIALS, Cause
@@ -55,21 +56,24 @@ class Caller:
                 series.first_token.observe(time.monotonic() - began)
             on_news()
 
-        try:
-            await self._api.stream(request, draft, permit.answered, time_first_token)
-            outcome = "ok"
-            self._holds.worked(request.model, began)
-        except ModelError as error:
-            outcome = error.cause
-            if error.cause in CREDENTIALS and await self._holds.struck(request, error):
-                raise ModelError(Cause.HELD, error.detail) from None
-            raise
-        finally:
-            if draft.raw_usage or draft.has_content:
-                draft.usage, draft.cost_usd = bill(self._prices, request.model, request.fast, draft.raw_usage)
-            permit.settle(draft.usage)
-            self._charge(tenant, draft.cost_usd)
-            series.count_call(outcome, time.monotonic() - began, draft.usage, draft.cost_usd)
+        with genai.chat(request.model, request.headers["turnfleet-purpose"]) as span:
+            try:
+                await self._api.stream(request, draft, permit.answered, time_first_token)
+                outcome = "ok"
+                self._holds.worked(request.model, began)
+            except ModelError as error:
+                outcome = error.cause
+                if error.cause in CREDENTIALS and await self._holds.struck(request, error):
+                    raise ModelError(Cause.HELD, error.detail) from None
+                raise
+            finally:
+                if draft.raw_usage or draft.has_content:
+                    draft.usage, draft.cost_usd = bill(self._prices, request.model, request.fast, draft.raw_usage)
+                permit.settle(draft.usage)
+                self._charge(tenant, draft.cost_usd)
+                series.count_call(outcome, time.monotonic() - began, draft.usage, draft.cost_usd)
+                if span:
+                    genai.end_chat(span, draft.usage, draft.stop_reason, draft.text)
 
     async def _admit(self, request: Request, tenant: str, background: bool) -> Permit:
         model = rated_as(request.model, request.fast)

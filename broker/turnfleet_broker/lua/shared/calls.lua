@@ -1,7 +1,7 @@
 -- uses: lanes approvals
 -- Open calls. Each is a field of open:<c>, and belongs to the conversation's latest reply:
 --
---   name, use_id, pool, key, traits    from the coordinator; also state and schema
+--   name, use_id, pool, key, traits    from the coordinator; also state, schema and trace
 --   dispatched, stream, entry          since when and where it is queued
 --   token, owner                       the worker that holds it now
 --   writes                             how often that worker has sent progress
