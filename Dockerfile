@@ -1,7 +1,7 @@
 # One image for every role. docs/operations.md shows how to add an app.
 
 FROM python:3.11-slim-bookworm AS build
-ARG EXTRAS=mcp
+ARG EXTRAS=mcp,otel
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/turnfleet \
@@ -23,7 +23,7 @@ RUN apt-get update \
  && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp turnfleet
 # The user owns these so that an app's image can run pip. At run time the root file system is read-only.
 COPY --from=build --chown=10001:10001 /opt /opt
-ENV PATH=/opt/turnfleet/bin:$PATH PIP_NO_CACHE_DIR=1
+ENV PATH=/opt/turnfleet/bin:$PATH HOME=/tmp PIP_NO_CACHE_DIR=1
 USER 10001:10001
 WORKDIR /app
 EXPOSE 8000 9464

@@ -4,7 +4,7 @@ metadata:
   name: coordinator
 spec:
   scaleTargetRef: {name: coordinator}
-  maxReplicaCount: 50
+  maxReplicaCount: 100
   triggers:
     - type: prometheus
       metricType: AverageValue
@@ -20,7 +20,7 @@ metadata:
   name: tools-default
 spec:
   scaleTargetRef: {name: tools-default}
-  maxReplicaCount: 50
+  maxReplicaCount: 100
   triggers:
     - type: prometheus
       metricType: AverageValue

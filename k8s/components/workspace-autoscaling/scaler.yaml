@@ -4,7 +4,7 @@ metadata:
   name: tools-workspace
 spec:
   scaleTargetRef: {name: tools-workspace}
-  maxReplicaCount: 50
+  maxReplicaCount: 20
   triggers:
     - type: prometheus
       metricType: AverageValue

@@ -13,6 +13,8 @@ patches:
         advanced:
           horizontalPodAutoscalerConfig:
             behavior:
+              scaleUp: # a burst counts until the rate limit is seen to hold it up
+                stabilizationWindowSeconds: 45
               scaleDown: # slowly, since a pod that leaves hands its work over
                 stabilizationWindowSeconds: 300
                 policies:
