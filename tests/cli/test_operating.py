@@ -113,7 +113,7 @@ async def test_an_export_moves_to_a_namespace_with_other_partitions(cli, shop, n
     assert len(lines(plain)) == 3 and "s3cret" not in plain.out and "s3cret" in saved.read_text()
     assert stat.S_IMODE(saved.stat().st_mode) == 0o600
     assert "already exists" in (await cli.run("export", "--out", "all.jsonl")).error_line
-    assert (await cli.run("export", "--out", "none.jsonl", "--namespace", "mistyped")).status == 1
+    assert "no conversation 'c9'" in (await cli.run("export", "c1", "c9", "--out", "none.jsonl")).error_line
     assert [path.name for path in cli.folder.iterdir()] == ["all.jsonl"]
 
     before = (await cli.run("show", "c1")).out

@@ -14,7 +14,7 @@ from turnfleet.cli.columns import table
 from turnfleet.cli.connecting import administer
 from turnfleet.cli.figures import counted
 from turnfleet.cli.options import F, together
-from turnfleet.cli.selecting import as_flags, dry_run_option, fleet_options
+from turnfleet.cli.selecting import as_flags, check_ids, dry_run_option, fleet_options
 from turnfleet.cli.terminal import json_line, one_line
 from turnfleet_broker.client.admin import Admin, Report, Selection
 from turnfleet_broker.errors import InvalidRequest
@@ -61,8 +61,7 @@ class Change:
 
         async def run(dry: bool) -> Report:
             async with administer(redis_url, namespace) as admin:
-                for conversation in selection.conversations or ():  # a mistyped id must not pass for a success
-                    await admin.conversation(conversation, tenant=selection.tenant or "")
+                await check_ids(admin, selection)
                 return await call(admin, selection, dry)
 
         asks = {"none": everything, "some": not named, "erases": True}[self.harm]

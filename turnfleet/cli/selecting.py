@@ -9,6 +9,7 @@ import click
 
 from turnfleet.cli.options import F, setting_option, together, variable
 from turnfleet.cli.terminal import spelled_out
+from turnfleet_broker.client.admin import Admin
 from turnfleet_broker.client.admin.selection import Selection, State
 
 DEFAULT_TENANT = "default"
@@ -77,6 +78,12 @@ def selection_options(*, ids: bool = True) -> Callable[[Callable[..., None]], Ca
         )(select)
 
     return add
+
+
+async def check_ids(admin: Admin, selection: Selection) -> None:
+    """Raises `NotFound`: a mistyped id must not pass for a success."""
+    for conversation in selection.conversations or ():
+        await admin.conversation(conversation, tenant=selection.tenant or DEFAULT_TENANT)
 
 
 def as_flags(selection: Selection) -> str:

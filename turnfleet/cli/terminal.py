@@ -34,6 +34,8 @@ def spelled_out(text: str) -> str:
 
 
 def one_line(text: str, width: int | None = None) -> str:
+    if width is not None and len(text) > 50 * width:  # it may be megabytes, of which one line is shown
+        text = f"{text[: 50 * width]}…"
     line = " ".join(printable(text).translate(_DIRECTION_EMBEDDINGS).split())
     return line if width is None or len(line) <= width else f"{line[: width - 1]}…"
 

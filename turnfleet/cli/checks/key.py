@@ -22,7 +22,7 @@ async def check_key(models: Collection[str], coordinator_runs: bool) -> Finding:
 
 
 async def _ask(api: anthropic.AsyncAnthropic, models: list[str]) -> Finding:
-    host = api.base_url.host  # the rest of the URL may hold a password, and an error's text the key
+    host = api.base_url.host or "the API"  # the rest of the URL may hold a password, and an error's text the key
     for model in models:
         try:
             await api.models.retrieve(model)

@@ -15,7 +15,7 @@ from turnfleet.cli.changing import Change
 from turnfleet.cli.connecting import administer
 from turnfleet.cli.figures import counted
 from turnfleet.cli.options import setting_option
-from turnfleet.cli.selecting import dry_run_option, fleet_options, selection_options
+from turnfleet.cli.selecting import check_ids, dry_run_option, fleet_options, selection_options
 from turnfleet.cli.terminal import escaped_json, json_line, note
 from turnfleet_broker.client.admin import Report, Selection
 from turnfleet_broker.errors import InvalidRequest
@@ -37,6 +37,7 @@ def export(
     async def run(file: IO[bytes] | None) -> int:
         count = 0
         async with administer(**where) as admin, aclosing(admin.export(selection, with_context=with_context)) as lines:
+            await check_ids(admin, selection)
             async for line in lines:
                 count += 1
                 if file:
