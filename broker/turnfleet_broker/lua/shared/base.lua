@@ -10,8 +10,12 @@
 --   gates  gate:<name>                                    who waits for a model or a tenant's cap
 --   index:<term>                                          root conversations, by when they were created
 --   pauses  held                                          what an operator has paused, and who waits for that
---   subscriptions  outbox:<kind>  dead  posted:<c>        what is to leave the slot, and what could not be done
+--   subscriptions  outbox:<kind>  deliveries  relay       what is to leave the slot, and who carries it
+--   dead  posted:<c>                                      what could not be done; where a conversation has entries
+--   receipt:<id>                                          intake entries that were accepted in the last hour
 --   meta  timers  expiry  stalls
+--
+-- Keys that one script alone uses, such as those of the whole namespace, are described there.
 --
 -- No key has the prefix itself as its name. So while Cluster moves the slot, it answers ASK before
 -- the script runs, and we wait for the move to end instead of seeing half of the keys.
