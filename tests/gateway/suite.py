@@ -147,24 +147,25 @@ async def test_the_chat_page_goes_on_after_a_reload_and_a_restart_in_mid_reply(f
 
 @pytest.mark.timeout(600)
 async def test_schemathesis_finds_no_server_error_and_no_mismatch(fleet, tmp_path):
-    """It is given ids that exist as well as its own, so that it gets further than 404.
+    """It also gets ids that exist, so that it comes further than 404. That is why it deletes and pauses last.
 
-    Streams without end are left out, and no wait is long. The other tests check their events against the document.
+    Streams without end are left out. The other tests check their events against the document.
     """
     running = await fleet(agent.app, lambda _: "Hello.")
     async with gateway_process(TARGET, running.settings, api_keys=KEYS) as gateway, calling(gateway.url) as web:
         await web.result(turn := await web.send(ASK))
         token = (await web.ok("POST", f"{C}/read-tokens", {"seconds": 3600}))["token"]
-        (tmp_path / "schemathesis.toml").write_text(CONFIG.format(key=ROOT, token=token, turn=turn[-24:]))
-        run = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "schemathesis.cli", "run", f"{gateway.url}/openapi.json", "--no-color"),
-            cwd=tmp_path,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.STDOUT,
+        cursor = (await web.events(f"{turn}/events"))[0].id
+        (tmp_path / "schemathesis.toml").write_text(
+            CONFIG.format(key=ROOT, token=token, turn=turn[-24:], cursor=cursor)
         )
-        report = (await run.communicate())[0].decode()
-        print(report)
-        assert run.returncode == 0
+        for selection in "--exclude-operation-id-regex", "--include-operation-id-regex":
+            arguments = "run", f"{gateway.url}/openapi.json", selection, "delete|pause", "--no-color"
+            run = await asyncio.create_subprocess_exec(
+                sys.executable, "-m", "schemathesis.cli", *arguments, cwd=tmp_path
+            )
+            assert await run.wait() == 0
+        assert running.api.requests[1:], "it sent no turn"
         assert '"level":"error"' not in gateway.output
 
 
@@ -181,11 +182,16 @@ checks.positive_data_acceptance.enabled = false
 conversations.values = ["c"]
 turns.values = ["{turn}"]
 agents.values = ["support"]
+inputs.values = ["hi"]
+cursors.values = ["{cursor}", "0-0.0.0-0...0.0", "9-9.999.1-1.x.y.5.5"]
 
 [parameters]
 "path.conversation" = {{ dictionary = "conversations", probability = 0.7 }}
 "path.turn" = {{ dictionary = "turns", probability = 0.7 }}
 "body.agent" = {{ dictionary = "agents", probability = 0.9 }}
+"body.input" = {{ dictionary = "inputs", probability = 0.5 }}
+"query.after" = {{ dictionary = "cursors", probability = 0.7 }}
+"header.Last-Event-ID" = {{ dictionary = "cursors", probability = 0.7 }}
 
 [[operations]]
 include-operation-id = ["follow", "visible_events", "admin_tail"]

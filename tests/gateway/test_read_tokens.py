@@ -4,8 +4,9 @@ import asyncio
 import base64
 
 from tests.gateway.web import APPROVER, HI, KEYS, ORIGIN, PLAIN, STRANGER, C, path_of
-from tests.support.fleet import app, shown
+from tests.support.fleet import app, shown, until
 from turnfleet import Ask, Permissions, ToolContext, tool
+from turnfleet.gateway import access
 from turnfleet.testing import Call, Fault, Reply, Thinking
 
 
@@ -95,6 +96,20 @@ async def test_a_stream_ends_when_its_token_expires(serve):
     refused = await web.get(path, key=None, headers={"Origin": ORIGIN})
     assert (refused.status, refused.json["detail"]) == (401, "the read token has expired")
     assert refused.headers["Access-Control-Allow-Origin"] == ORIGIN
+
+
+async def test_one_visitor_cannot_fill_the_gateway(serve, monkeypatch):
+    monkeypatch.setattr(access, "MAX_TOKEN_READERS", 1)
+    web = await serve(app(), coordinators=0)
+    token = await token_for(web)
+
+    async def is_let_in():
+        return (await web.get(f"{C}/visible/messages", key=token)).status == 200
+
+    async with web.stream(f"{C}/visible/events", key=token):
+        assert (await web.get(f"{C}/visible/events", key=await token_for(web))).status == 429
+        await web.ok("GET", f"{C}2/visible/messages", key=await token_for(web, f"{C}2"))
+    await until(is_let_in)
 
 
 async def test_only_the_allowed_origins_can_read_and_only_with_a_token(serve):

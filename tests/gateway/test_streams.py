@@ -1,9 +1,12 @@
 """Server-sent events."""
 
 import asyncio
+import json
 import socket
+import tracemalloc
+from contextlib import AsyncExitStack
 
-from tests.gateway.web import HI, PLAIN, C, gauge
+from tests.gateway.web import HI, PLAIN, STREAM, C, gauge
 from tests.support.fleet import app, shown, until
 from turnfleet.gateway import server, streams
 from turnfleet.testing import Reply
@@ -52,6 +55,27 @@ async def test_a_quiet_stream_is_kept_alive_and_ends_in_a_problem_if_its_convers
         await web.ok("DELETE", C)
 
         assert [(event.type, event.status) for event in await stream.rest()] == [("problem", 404)]
+
+
+async def test_an_open_stream_keeps_neither_its_request_nor_what_it_has_sent(serve):
+    web = await serve(app(), lambda _: Reply("Well", asyncio.Event()))
+    await web.send()
+    await web.ok("POST", f"{C}/handover")
+    large = HI | {"input": "x" * 1_000_000}
+    await web.result(await web.send(large))
+    await web.running.kill(web.running.coordinators[0])  # so that the next turns wait
+
+    encoded = json.dumps(large).encode()
+    tracemalloc.start()
+    try:
+        async with AsyncExitStack() as stack:
+            for _ in range(5):
+                follower = await stack.enter_async_context(web.stream(f"{C}/events"))
+                await follower.until("result"), await follower.until("result")
+                await stack.enter_async_context(web.stream("/v1/turns", "POST", data=encoded, headers=STREAM))
+            assert tracemalloc.get_traced_memory()[0] < 3_000_000
+    finally:
+        tracemalloc.stop()
 
 
 async def stalled_reader(web):

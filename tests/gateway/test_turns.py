@@ -7,13 +7,11 @@ import os
 import re
 from pathlib import Path
 
-from tests.gateway.web import APPROVER, HI, PLAIN, C, gauge, path_of
+from tests.gateway.web import APPROVER, HI, PLAIN, STREAM, C, gauge, path_of
 from tests.support.fleet import app, shown, until
 from tests.support.servers import require
 from turnfleet import ToolContext, caller_tool, tool, workspace_tools
 from turnfleet.testing import Call, Reply
-
-STREAM = {"Accept": "text/event-stream"}
 
 
 async def test_the_guides_curl_example_sends_a_turn_and_reads_its_result(serve):

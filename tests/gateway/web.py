@@ -20,6 +20,7 @@ KEYS = (
     f"{STRANGER}=other:approve+admin"
 )
 ORIGIN = "https://shop.example"
+STREAM = {"Accept": "text/event-stream"}
 C = "/v1/conversations/c"
 HI = {"agent": "a", "input": "hi"}
 
@@ -74,7 +75,7 @@ class Web:
     async def stream(self, path, method="GET", **options):
         async with self.open(method, path, **options) as response:
             assert (response.status, response.content_type) == (200, "text/event-stream"), await response.text()
-            schema = (await self._declared(method, path, response))["x-data"]
+            schema = (await self._declared(method, path, response))["schema"]["properties"]["data"]["contentSchema"]
             yield Stream(response, lambda data: self._check(schema, data))
 
     async def events(self, path, **options):
@@ -112,8 +113,7 @@ class Stream:
             fields = dict(line.split(": ", 1) for line in block.decode().split("\n") if line)
             if "data" in fields:
                 data = json.loads(fields["data"])
-                if fields["event"] != "problem":
-                    self._check(data)
+                self._check(data)
                 assert (data.get("id"), data.get("type", fields["event"])) == (fields.get("id"), fields["event"])
                 return SimpleNamespace(**{"type": fields["event"]} | data)
         return None

@@ -8,7 +8,6 @@ import threading
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
 
-from turnfleet.app import App
 from turnfleet.cli.loading import load_app
 from turnfleet.cli.options import RoleOptions
 from turnfleet.cli.terminal import INTERRUPTED
@@ -17,12 +16,13 @@ from turnfleet_broker.runtime.logs import configure_logs
 from turnfleet_broker.tracing import export_if_asked
 
 if TYPE_CHECKING:
+    from turnfleet.app import App
     from turnfleet_broker.runtime.serve import Service
 
 _EXIT_SECONDS = 2
 
 
-def start(target: str, options: RoleOptions) -> App:
+def start(target: str, options: RoleOptions) -> "App":
     # Nothing is held yet. Without a handler, a container's first process would ignore the signal.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     configure_logs(options.log_level)

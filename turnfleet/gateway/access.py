@@ -1,11 +1,14 @@
 """Who may do what. Each route names in its `opt` the scope that it needs; this runs before any body is read."""
 
+import asyncio
 import ipaddress
 import re
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import unquote
 
+from litestar import Response
 from litestar.exceptions import HTTPException, NotAuthorizedException, PermissionDeniedException
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -13,11 +16,12 @@ from turnfleet.gateway.call import Call
 from turnfleet.gateway.keys import Grant, Keys
 from turnfleet.gateway.parts import Parts
 from turnfleet.gateway.tokens import ReadTokens
-from turnfleet_broker.errors import ConfigError, InvalidRequest
+from turnfleet_broker.errors import ConfigError, InvalidRequest, Overloaded
 
 READ_TOKEN = "read token"
 """In place of a scope: the route takes a read token, and no key."""
 PUBLIC = "public"
+MAX_TOKEN_READERS = 32
 
 # What a page may post to another origin without asking.
 _FORM_TYPES = (b"application/x-www-form-urlencoded", b"multipart/form-data", b"text/plain")
@@ -27,6 +31,7 @@ class Access:
     def __init__(self, keys: Keys, tokens: ReadTokens, origins: Iterable[str]) -> None:
         self._keys, self._tokens = keys, tokens
         self.origins = {_checked_origin(origin) for origin in origins}
+        self._readers: Counter[tuple[str, str]] = Counter()
 
     def check(self, request: Call) -> None:
         scope, headers = request.scope, request.raw_headers
@@ -42,7 +47,9 @@ class Access:
             if b"origin" in headers and headers[b"origin"] not in self.origins:
                 raise PermissionDeniedException("this origin is not allowed; see --allow-origin")
             token = request.query_params.get("token") or _bearer(headers).decode("latin-1")
-            request.grant, request.expires_at = self._tokens.check(token, scope["path_params"]["conversation"])
+            conversation = scope["path_params"]["conversation"]
+            request.grant, request.expires_at = self._tokens.check(token, conversation)
+            self._count_reader((request.fleet.tenant, conversation))
         elif grant := self._keys.keyless or self._keys.find(_bearer(headers)):
             request.grant = grant
             if needed:
@@ -50,9 +57,28 @@ class Access:
         else:
             raise NotAuthorizedException("this needs an API key, as `Authorization: Bearer KEY`")
 
+    def _count_reader(self, conversation: tuple[str, str]) -> None:
+        """Until the request's task ends. A token is a stranger's, who must not be able to fill the gateway."""
 
-async def check_access(request: Call) -> None:
+        def leave(_: object) -> None:
+            self._readers[conversation] -= 1
+            if not self._readers[conversation]:
+                del self._readers[conversation]
+
+        if self._readers[conversation] >= MAX_TOKEN_READERS:
+            raise Overloaded(f"the conversation already has {MAX_TOKEN_READERS} readers here")
+        if task := asyncio.current_task():
+            self._readers[conversation] += 1
+            task.add_done_callback(leave)
+
+
+async def check_access(request: Call) -> Response[None] | None:
     request.parts.access.check(request)
+    if request.method != "OPTIONS":
+        return None
+    # Litestar's own answer names only the first of a path's methods.
+    route = next(each for each in request.app.routes if each.path_format == request.scope["path_template"])
+    return Response(None, status_code=204, headers={"allow": ", ".join(sorted(route.methods))})
 
 
 def share_with_origins(app: ASGIApp) -> ASGIApp:

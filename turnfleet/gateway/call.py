@@ -75,8 +75,9 @@ class Call(Request[None, None, State]):
 
     async def json(self) -> Any:
         """Straight into the handler's type. Litestar would go by way of dicts, and take "1" for 1."""
+        encoded, self._encoded = await self.body(), b""  # a stream keeps its request for long
         try:
-            return _decoder(self.scope["route_handler"]).decode(await self.body())
+            return _decoder(self.scope["route_handler"]).decode(encoded)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise InvalidRequest(f"the body is not as expected: {error!s:.300}") from None
 

@@ -12,8 +12,8 @@ from turnfleet.gateway.api import api
 from turnfleet.gateway.call import Call
 from turnfleet.gateway.parts import Parts
 
-MAX_HELD_BYTES = 256 << 20
-"""Of all request bodies together."""
+MAX_HELD_BYTES = 128 << 20
+"""Of all unanswered requests' bodies together. Checking and storing one makes a few copies."""
 _FREE_BYTES = 16 << 10
 """Of each body, so that large ones cannot crowd out the usual ones."""
 _HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
@@ -41,7 +41,9 @@ class Front:
             return message
 
         async def send_counted(message: Message) -> None:
+            nonlocal size, charged
             if message["type"] == "http.response.start":
+                self._held_bytes, size, charged = self._held_bytes - charged, 0, 0
                 message["headers"] = [*message["headers"], *_HEADERS]
                 handler = scope.get("route_handler")
                 count, seconds = _series(getattr(handler, "operation_id", None), message["status"])

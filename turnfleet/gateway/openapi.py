@@ -97,11 +97,18 @@ def _complete(operation: Json, handler: HTTPRouteHandler, schema_of: Callable[[A
     if "gives" in handler.opt:
         responses["200"]["content"] = {handler.opt["gives"]: {"schema": _BINARY}}
     if "events" in handler.opt:
-        stream = {"schema": {"type": "string"}, "x-data": schema_of(handler.opt["events"])}
-        responses["200"].setdefault("content", {})[streams.MEDIA_TYPE] = stream
+        event = _event_schema({"anyOf": [schema_of(handler.opt["events"]), schema_of(problems.Problem)]})
+        responses["200"].setdefault("content", {})[streams.MEDIA_TYPE] = {"schema": event}
     for status, description in _PROBLEMS.items():
         responses[str(status)] = {"description": description, "content": content(problems.Problem, problems.MEDIA_TYPE)}
 
     scope = handler.opt.get("scope")
     by_token: list[Json] = [{"token": []}, {"token_in_query": []}]
     operation["security"] = by_token if scope == READ_TOKEN else [{"key": [scope] if scope else []}]
+
+
+def _event_schema(data: Json) -> Json:
+    """Of each event of a stream."""
+    text = {"type": "string"}
+    encoded = text | {"contentMediaType": "application/json", "contentSchema": data}
+    return {"type": "object", "properties": {"id": text, "event": text, "data": encoded}, "required": ["event", "data"]}

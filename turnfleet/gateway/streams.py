@@ -89,8 +89,7 @@ class EventStream(ASGIResponse, Generic[T]):
                 await write(b"retry: 1000\n\n")
                 try:
                     async for item in self._items:
-                        if chunk := self._as_frame(item):
-                            await write(chunk)
+                        await write(self._as_frame(item))
                 except Exception as error:
                     await write(frame("problem", problem_of(error)))
         await _write(send, b"", more=False)

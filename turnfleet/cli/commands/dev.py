@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from turnfleet.app import App
 from turnfleet.cli import children, discovery, process
 from turnfleet.cli.commands.gateway import PORT, make_gateway
 from turnfleet.cli.loading import parse_target
@@ -22,6 +21,7 @@ from turnfleet_broker.embedded import LOOPBACK, embedded
 from turnfleet_broker.errors import ConfigError, TurnfleetError
 
 if TYPE_CHECKING:
+    from turnfleet.app import App
     from turnfleet.gateway import Gateway
     from turnfleet_broker.runtime.serve import Service
 
@@ -137,7 +137,7 @@ def dev_roles(
         raise SystemExit(_MISCONFIGURED) from None
 
 
-async def _serve_all(app: App, options: RoleOptions, scripted: bool, gateway: "Gateway") -> None:
+async def _serve_all(app: "App", options: RoleOptions, scripted: bool, gateway: "Gateway") -> None:
     async with AsyncExitStack() as stack:
         url = key = None
         if scripted:
@@ -154,7 +154,7 @@ async def _serve_all(app: App, options: RoleOptions, scripted: bool, gateway: "G
         await process.serve_roles(options, coordinator, tool_worker, gateway, *_jobs(app, options))
 
 
-def _jobs(app: App, options: RoleOptions) -> "list[Service]":
+def _jobs(app: "App", options: RoleOptions) -> "list[Service]":
     """The rest of an app is worth running without them."""
     from turnfleet.jobs.role import require_arq
 
@@ -167,7 +167,7 @@ def _jobs(app: App, options: RoleOptions) -> "list[Service]":
         return []
 
 
-async def _say_ready(app: App, url: str, *started: asyncio.Event) -> None:
+async def _say_ready(app: "App", url: str, *started: asyncio.Event) -> None:
     for each in started:
         await each.wait()
     click.echo(f"HTTP: {url}")

@@ -1,7 +1,6 @@
 """`gateway`: the HTTP API."""
 
 import os
-import resource
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +43,8 @@ def make_gateway(
 
 def _allow_many_connections() -> None:
     """A process often starts with room for 1,024 open files, though it may ask for more."""
+    import resource  # which Windows lacks, where `--help` must still work
+
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

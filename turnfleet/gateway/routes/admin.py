@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from turnfleet.gateway.access import require
 from turnfleet.gateway.call import CONVERSATION, After, Body, Call, Id
+from turnfleet.gateway.routes.files import BYTES
 from turnfleet.gateway.streams import LINES, EventStream, Lines, frame
 from turnfleet.gateway.views import whole_event
 from turnfleet_broker.client.admin import (
@@ -173,7 +174,7 @@ async def export(request: Call, data: JSONBody[Export]) -> ASGIResponse:
     operation_id="admin_import",
     status_code=200,
     request_max_body_size=MAX_INPUT_BYTES,
-    opt=_FLEET | {"takes": LINES},
+    opt=_FLEET | {"takes": BYTES},
 )
 async def import_(request: Call, dry_run: FromQuery[bool] = False) -> Report:
     """Store an export of the key's tenant. A file can claim approvals, and name any workspace."""

@@ -165,14 +165,15 @@ async def events(
     """A turn's events, up to its `result`."""
     handle, after = request.fleet.turn(conversation, turn), last_event_id or after
     checked.cursor(after)
-    if await handle.status() == "done" and after and await _is_empty(handle.events(after)):
+    if await handle.status() == "done" and after and await _is_empty(handle.events(after), request):
         return ASGIResponse(status_code=204)  # which tells an EventSource not to come back
     return EventStream(handle.events(after), event_frame)
 
 
-async def _is_empty(events: AsyncGenerator[Event]) -> bool:
-    async with aclosing(events):
+async def _is_empty(events: AsyncGenerator[Event], request: Call) -> bool:
+    async with request.parts.waits.up_to(None, request.receive), aclosing(events):
         return await anext(events, None) is None
+    return False
 
 
 @post(f"{_TURN}/cancel", operation_id="cancel_turn", status_code=200)
