@@ -7,6 +7,7 @@ from turnfleet_broker.client.admin import Selection
 from turnfleet_broker.client.approvals import Approval
 from turnfleet_broker.client.client import Client
 from turnfleet_broker.client.history import Page
+from turnfleet_broker.client.sync import SyncClient, SyncTurn
 from turnfleet_broker.client.turn import Turn
 from turnfleet_broker.errors import (
     ConfigError,
@@ -77,6 +78,8 @@ __all__ = [
     "Selection",
     "Settings",
     "Skill",
+    "SyncClient",
+    "SyncTurn",
     "TenantLimits",
     "TooLarge",
     "Tool",

@@ -5,9 +5,8 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 
 from tests.support.fleet import app
-from turnfleet import tool
+from turnfleet import SyncClient, tool
 from turnfleet.testing import Call, Fleet, Pause, Reply
-from turnfleet_broker.client.sync import SyncClient
 
 
 @tool(approval=True)

@@ -9,8 +9,7 @@ import threading
 
 import psutil
 
-from turnfleet import TurnfleetError
-from turnfleet_broker.client.sync import SyncClient
+from turnfleet import SyncClient, TurnfleetError
 
 client = SyncClient()
 

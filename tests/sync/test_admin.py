@@ -4,9 +4,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.servers import wait_for
-from turnfleet import InvalidRequest
-from turnfleet_broker.client.admin import Selection
-from turnfleet_broker.client.sync import SyncClient
+from turnfleet import InvalidRequest, Selection, SyncClient
 
 
 def test_one_clients_export_feeds_anothers_import(client, namespace):

@@ -6,9 +6,8 @@ import pytest
 from tests.support.fleet import shown
 from tests.support.proxy import Proxy
 from tests.support.servers import wait_for
-from turnfleet import InvalidRequest, NotFound, TurnfleetError, UnknownAgent
+from turnfleet import InvalidRequest, NotFound, SyncClient, TurnfleetError, UnknownAgent
 from turnfleet_broker.client import background
-from turnfleet_broker.client.sync import SyncClient
 
 
 def readers(real_redis, client):

@@ -4,8 +4,7 @@ import inspect
 
 import pytest
 
-from turnfleet import Client, Turn
-from turnfleet_broker.client.sync import SyncClient, SyncTurn
+from turnfleet import Client, SyncClient, SyncTurn, Turn
 
 
 def pairs():

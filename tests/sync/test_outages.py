@@ -3,8 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.servers import Server, wait_for
-from turnfleet import Unavailable
-from turnfleet_broker.client.sync import SyncClient
+from turnfleet import SyncClient, Unavailable
 
 
 @pytest.fixture

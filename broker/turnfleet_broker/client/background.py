@@ -4,11 +4,13 @@ import asyncio
 import concurrent.futures
 import contextlib
 import importlib
+import math
 import os
 import queue
 import selectors
 import sys
 import threading
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterable
 from typing import Any, Generic, Self, TypeVar
 
@@ -18,6 +20,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _END: Any = object()
+_SIGNAL_SECONDS = 0.25
+"""A signal that comes just before a wait, or goes to another thread, is noticed only when the wait ends."""
 # Connecting would load these in the background, and a fork in mid-import leaves the child a lock that nobody frees.
 _LOADED_LATE = ("email.parser", "encodings.idna")
 
@@ -28,7 +32,11 @@ def run(work: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
         return job.result()
 
 
-def iterate(items: AsyncGenerator[T], timeout: float | None = None) -> Generator[T, None, None]:
+def iterate(
+    items: AsyncGenerator[T],
+    timeout: float | None = None,
+    guard: Callable[[Awaitable[None]], Awaitable[None]] = lambda work: work,
+) -> Generator[T, None, None]:
     """An item is made only when it is asked for. Closing or dropping the generator stops the work."""
 
     async def offer_each(job: _Job[None]) -> None:
@@ -36,7 +44,7 @@ def iterate(items: AsyncGenerator[T], timeout: float | None = None) -> Generator
             async for item in items:
                 await job.ask(item)
 
-    with _Job(offer_each) as job:
+    with _Job[None](lambda job: guard(offer_each(job))) as job:
         while (item := job.question(timeout)) is not _END:
             yield item
             job.answer(None)
@@ -96,20 +104,23 @@ class Loop(asyncio.SelectorEventLoop):
 class _Job(Generic[T]):
     """A task and the thread that waits for it. They share no lock that Ctrl-C or a fork could leave held."""
 
-    _task: "asyncio.Future[T]"
-
     def __init__(self, work: Callable[[Self], Awaitable[T]]) -> None:
         self._work, self._loop = work, _this_process_loop()
+        self._task: asyncio.Future[T] | None = None
         self._questions: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def __enter__(self) -> Self:
         self._check_can_wait()
-        self._loop.call_soon_threadsafe(self._start)
+        try:
+            self._loop.call_soon_threadsafe(self._start)
+        except BaseException:  # Ctrl-C, while the wake-up had handed the interpreter to the loop
+            self._abandon()
+            raise
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind and self._loop.alive:
-            self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+        if kind:
+            self._abandon()
 
     async def ask(self, question: object) -> Any:
         self._answer = self._loop.create_future()
@@ -118,21 +129,29 @@ class _Job(Generic[T]):
 
     def question(self, timeout: float | None = None) -> Any:
         """What the task asks next, or `_END` once it has its result."""
-        try:
-            return self._questions.get(timeout=None if timeout is None else min(max(timeout, 0), threading.TIMEOUT_MAX))
-        except queue.Empty:
-            raise TimeoutError(f"nothing came within {timeout:g} s") from None
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while True:
+            try:
+                return self._questions.get(timeout=max(0, min(deadline - time.monotonic(), _SIGNAL_SECONDS)))
+            except queue.Empty:
+                if time.monotonic() >= deadline:
+                    raise TimeoutError(f"nothing came within {timeout:g} s") from None
 
     def answer(self, answer: object) -> None:
         self._check_can_wait()
-        self._loop.call_soon_threadsafe(self._answer.set_result, answer)
+        self._loop.call_soon_threadsafe(lambda: self._answer.done() or self._answer.set_result(answer))
 
     def result(self) -> T:
+        assert self._task
         return self._task.result()
 
     def _start(self) -> None:
         self._task = self._loop.start(self._perform)
         self._task.add_done_callback(self._end)
+
+    def _abandon(self) -> None:
+        if self._loop.alive:
+            self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
 
     async def _perform(self) -> T:
         return await self._work(self)

@@ -8,8 +8,10 @@ from typing import Any
 
 from turnfleet_broker.client.cursor import Cursor
 from turnfleet_broker.client.reader import Reader, Readers
+from turnfleet_broker.client.waiter import Waiter
 from turnfleet_broker.connection.shard import Argument
-from turnfleet_broker.errors import TurnfleetError, UnknownAgent
+from turnfleet_broker.connection.url import RedisUrl
+from turnfleet_broker.errors import TurnfleetError, Unavailable, UnknownAgent
 from turnfleet_broker.events import Event
 from turnfleet_broker.namespace import Namespace
 from turnfleet_broker.settings import Settings
@@ -28,12 +30,18 @@ class Connections:
 
     async def namespace(self, *, create: bool = True) -> Namespace:
         if not self._namespace:
-            async with self._opening:
-                if self._closed:
-                    raise TurnfleetError("the client was closed")
-                if not self._namespace:
-                    self._namespace = await Namespace.open(self.settings, create=create)
-                    self._readers = Readers(self.settings.heartbeat_seconds)
+            seconds = max(self.timeout, 1)
+            try:
+                # Callers queue here, so each needs a deadline of its own.
+                async with asyncio.timeout(seconds), self._opening:
+                    if self._closed:
+                        raise TurnfleetError("the client was closed")
+                    if not self._namespace:
+                        self._namespace = await Namespace.open(self.settings, create=create)
+                        self._readers = Readers(self.settings.heartbeat_seconds)
+            except TimeoutError:
+                address = RedisUrl(self.settings.redis_url)
+                raise Unavailable(f"cannot reach Redis at {address}: no answer within {seconds:g} s") from None
         return self._namespace
 
     async def close(self) -> None:
@@ -56,6 +64,22 @@ class Connections:
                     yield event
         finally:
             self._readers.discard(reader)
+
+    async def locate_when_ended(self, key: str, turn: str) -> list[Any]:
+        """What `locate` answers once the turn has ended or is gone. As a reader does, it waits for Redis."""
+        waiter = Waiter((await self.namespace()).partition(key), key, turn)
+        self._readers.add(waiter)
+        waiter.shard.subscribe(f"watch:{key}", waiter.hear)
+        try:
+            while True:
+                await waiter.wait()
+                found: list[Any] = await waiter.shard.run("locate", key, turn, durable=True)
+                if len(found) != 3:
+                    return found
+                waiter.tail = found[1]
+        finally:
+            waiter.shard.unsubscribe(f"watch:{key}", waiter.hear)
+            self._readers.discard(waiter)
 
     async def check_agent(self, agent: str) -> None:
         """Any name will do until a worker has registered its own."""

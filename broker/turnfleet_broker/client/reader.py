@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Sequence
 
 from turnfleet_broker import records
 from turnfleet_broker.client.cursor import Cursor
+from turnfleet_broker.client.waiter import Waiter
 from turnfleet_broker.connection.shard import Shard
 from turnfleet_broker.errors import NotFound, TurnfleetError
 from turnfleet_broker.events import Event
@@ -51,6 +52,10 @@ class Reader:
             self._behind = True
         self._woken.set()
 
+    def compare(self, head: bytes) -> None:
+        if head.decode() != f"{self.cursor.tail} {self.cursor.number}":
+            self.hear(b"")
+
     def close(self) -> None:
         self._closed = True
         self._woken.set()
@@ -71,9 +76,9 @@ class Reader:
                     if self._replicated and not await self._confirmed(entries):
                         self._behind = True
                         continue
-                    for entry in entries:
-                        for event in self.cursor.advance(entry):
-                            yield event
+                    for event in itertools.chain.from_iterable(map(self.cursor.advance, entries)):
+                        yield event
+                    del entries  # a page may be large, and the reader idle for long
                     self.cursor.number = max(self.cursor.number, self._reached)
         finally:
             self.shard.unsubscribe(f"watch:{self.key}", self.hear)
@@ -129,7 +134,7 @@ class Readers:
     """All of a client's readers. Once per heartbeat, those that pub/sub has left behind are told to read."""
 
     def __init__(self, heartbeat_seconds: float) -> None:
-        self._readers: weakref.WeakSet[Reader] = weakref.WeakSet()
+        self._readers: weakref.WeakSet[Reader | Waiter] = weakref.WeakSet()
         self._task = asyncio.create_task(self._beat(heartbeat_seconds))
         self.add = self._readers.add
         self.discard = self._readers.discard
@@ -144,8 +149,8 @@ class Readers:
             await asyncio.sleep(seconds)
             await asyncio.gather(*itertools.starmap(_check, self._batches()), return_exceptions=True)
 
-    def _batches(self) -> list[tuple[Shard, list[Reader]]]:
-        by_shard: dict[Shard, list[Reader]] = defaultdict(list)
+    def _batches(self) -> list[tuple[Shard, list[Reader | Waiter]]]:
+        by_shard: dict[Shard, list[Reader | Waiter]] = defaultdict(list)
         for reader in self._readers:
             by_shard[reader.shard].append(reader)
         return [
@@ -160,8 +165,7 @@ def _is_final(record: records.Record) -> bool:
     return type(record) in _FINAL or (type(record) is records.CallStarted and record.by_caller)
 
 
-async def _check(shard: Shard, readers: list[Reader]) -> None:
+async def _check(shard: Shard, readers: list[Reader | Waiter]) -> None:
     heads = await shard.run("heads", *(part for reader in readers for part in (reader.key, reader.turn)), timeout=0)
     for reader, head in zip(readers, heads, strict=True):
-        if head.decode() != f"{reader.cursor.tail} {reader.cursor.number}":
-            reader.hear(b"")
+        reader.compare(head)

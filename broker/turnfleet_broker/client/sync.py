@@ -54,7 +54,7 @@ class SyncTurn:
 
     def events(self, after: str | None = None, *, timeout: float | None = None) -> Generator[Event, None, None]:
         """As `Turn.events`. Raises `TimeoutError` after `timeout` seconds without an event; the turn goes on."""
-        return background.iterate(self._connections.each_unless_away(self._key, self._async.events(after)), timeout)
+        return self._connections.read(self._key, self._async.events(after), timeout)
 
     def result(self, *, timeout: float | None = None) -> Result:
         """Wait for the turn to end. Raises `TimeoutError` after `timeout` seconds; the turn goes on."""
@@ -71,7 +71,7 @@ class SyncAdmin:
 
     def tail(self, selection: Selection = ALL, *, timeout: float | None = None) -> Generator[Sighting, None, None]:
         """As `Admin.tail`, from the first `next`. Raises `TimeoutError` after `timeout` seconds without an event."""
-        return background.iterate(self._connections.each_unless_away(None, self._async.tail(selection)), timeout)
+        return self._connections.read(None, self._async.tail(selection), timeout)
 
     def import_(self, source: Iterable[bytes], *, tenant: str | None = None, dry_run: bool = False) -> Report:
         """As `Admin.import_`. The source may be another client's `export`."""
@@ -135,7 +135,7 @@ class SyncClient:
     ) -> Generator[Event, None, None]:
         """As `Client.follow`. Raises `TimeoutError` after `timeout` seconds without an event."""
         events = self._async.follow(conversation, after=after)
-        return background.iterate(self._connections.each_unless_away(self._async._key(conversation), events), timeout)
+        return self._connections.read(self._async._key(conversation), events, timeout)
 
     send = _sending(Client.send)
     compact = _sending(Client.compact)

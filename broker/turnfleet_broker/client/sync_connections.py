@@ -1,13 +1,12 @@
 """What a blocking caller needs of its connections besides: new ones after a fork, and no wait without an end."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Awaitable, Generator
+from functools import partial
 from typing import TypeVar, cast
 
-from turnfleet_broker.client.background import Loop
+from turnfleet_broker.client.background import Loop, iterate
 from turnfleet_broker.client.connections import Connections
-from turnfleet_broker.errors import Unavailable
 from turnfleet_broker.namespace import Namespace
 
 T = TypeVar("T")
@@ -20,14 +19,7 @@ class SyncConnections(Connections):
 
     async def namespace(self, *, create: bool = True) -> Namespace:
         self._move_in()
-        if self._namespace:
-            return self._namespace
-        seconds = max(self.timeout, 1)
-        try:
-            async with asyncio.timeout(seconds):  # callers queue to connect, so each needs a deadline of its own
-                return await super().namespace(create=create)
-        except TimeoutError:
-            raise Unavailable(f"cannot reach Redis: no answer within {seconds:g} s") from None
+        return await super().namespace(create=create)
 
     async def close(self) -> None:
         self._move_in()
@@ -46,10 +38,8 @@ class SyncConnections(Connections):
             raise errors.exceptions[0] from None
         return outcome
 
-    async def each_unless_away(self, key: str | None, items: AsyncGenerator[T]) -> AsyncGenerator[T]:
-        async with aclosing(items):
-            while (item := await self.unless_away(key, anext(items, None))) is not None:
-                yield item
+    def read(self, key: str | None, items: AsyncGenerator[T], timeout: float | None) -> Generator[T, None, None]:
+        return iterate(items, timeout, partial(self.unless_away, key))
 
     def __del__(self) -> None:
         if self._loop and self._namespace:

@@ -4,7 +4,7 @@ import math
 import secrets
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from turnfleet_broker.client.connections import Connections
 from turnfleet_broker.client.cursor import Cursor
@@ -52,10 +52,9 @@ class Turn:
     async def result(self) -> Result:
         """Wait for the turn to end, however long that takes. Raises `NotFound` if it is deleted or lost."""
         if self._result is None:
-            place = await self._locate()
-            if self._result is None:
-                async for _ in self._follow(Cursor.after(place.tail), False):
-                    pass
+            await self._locate()
+        if self._result is None:
+            self._note(await self._connections.locate_when_ended(self._key, self.id))
         assert self._result is not None
         return self._result
 
@@ -85,7 +84,9 @@ class Turn:
         yield event
 
     async def _locate(self) -> "_Place":
-        found = await self._connections.run("locate", self._key, self.id)
+        return self._note(await self._connections.run("locate", self._key, self.id))
+
+    def _note(self, found: list[Any]) -> "_Place":
         if len(found) < 3:
             raise NotFound(f"there is no turn {self.id!r} in conversation {self.conversation!r}")
         _, tail, before, *ending = found
