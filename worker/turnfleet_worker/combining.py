@@ -15,6 +15,8 @@ from turnfleet_worker.policy import Allow, Ask, Hooks, Permissions, ToolCall, To
 _ONLY_LISTEN = ("turn_ended", "idle")
 """What these hooks return means nothing."""
 
+_MODES = get_args(Mode)
+
 
 async def call(function: Callable[..., Any], *arguments: Any) -> Any:
     """A user's callback, which runs in a thread unless it is `async def`."""
@@ -25,7 +27,7 @@ async def call(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def strictest(*modes: Mode) -> Mode:
-    return max(modes, key=get_args(Mode).index)
+    return max(modes, key=_MODES.index)
 
 
 def both_hooks(first: Hooks, second: Hooks) -> Hooks:

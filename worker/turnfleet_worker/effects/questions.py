@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import msgspec
 
@@ -51,13 +52,24 @@ def _before_tool(driver: Driver, subject: str) -> Question:
     return Question(_hook(driver, "before_tool"), (_tool_call(driver, subject, use),))
 
 
+_SPLIT: WeakKeyDictionary[Driver, tuple[bytes, list[msgspec.Raw]]] = WeakKeyDictionary()
+
+
+def _results(driver: Driver, message: bytes) -> list[msgspec.Raw]:
+    """Split once for all of a round's results, and not once for each."""
+    if driver not in _SPLIT or _SPLIT[driver][0] is not message:
+        _SPLIT[driver] = message, blocks_of(message)
+    return _SPLIT[driver][1]
+
+
 def _after_tool(driver: Driver, subject: str) -> Question:
-    [(item, position)] = [
+    number = int(subject)
+    item, position = next(
         (item, position)
         for item in driver.state.history.unaccepted()
         for position, each in enumerate(item.answers)
-        if each.number == int(subject)
-    ][:1]
+        if each.number == number
+    )
     result = item.answers[position]
     call = next((each for each in driver.state.calls.in_order if each.use and each.use.id == result.use_id), None)
     use = (
@@ -65,7 +77,7 @@ def _after_tool(driver: Driver, subject: str) -> Question:
         if call
         else next(each for each in map(read_block, blocks_of(item.reply)) if each.id == result.use_id)
     )
-    output = ToolOutput(result.outcome, msgspec.json.decode(result_content(blocks_of(item.user)[position])))
+    output = ToolOutput(result.outcome, msgspec.json.decode(result_content(_results(driver, item.user)[position])))
 
     def follows(answer: Answered, value: object) -> list[Record]:
         text = (

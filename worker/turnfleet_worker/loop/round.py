@@ -63,6 +63,8 @@ class Calls(PerTurn):
 
     by_id: dict[str, Call] = field(default_factory=dict)
     in_order: list[Call] = field(default_factory=list)
+    unended: dict[str, Call] = field(default_factory=dict)
+    """Those of `in_order` that have no outcome, in the same order."""
     halt: str = ""
     """Why no further call starts."""
     halt_writes: str = ""
@@ -70,11 +72,11 @@ class Calls(PerTurn):
 
     @property
     def open(self) -> bool:
-        return any(call.outcome is None for call in self.in_order)
+        return bool(self.unended)
 
     @on(records.StepStarted, records.StepAbandoned)
     def forget(self, record: object, state: State) -> None:
-        self.by_id, self.in_order, self.halt, self.halt_writes = {}, [], "", ""
+        self.by_id, self.in_order, self.unended, self.halt, self.halt_writes = {}, [], {}, "", ""
 
     @on(Announced)
     def announce(self, record: Announced, state: State) -> None:
@@ -83,7 +85,7 @@ class Calls(PerTurn):
 
     @on(records.Replied)
     def list_all(self, record: records.Replied, state: State) -> None:
-        self.in_order, self.replied_at = [], state.time
+        self.in_order, self.unended, self.replied_at = [], {}, state.time
         for block in state.step.blocks:
             if block.type == "tool_use":
                 self._add(record.attempt, block)
@@ -141,6 +143,7 @@ class Calls(PerTurn):
     def settle(self, record: records.CallEnded, state: State) -> None:
         if not (call := self.by_id.get(record.call)):
             return
+        self.unended.pop(call.id, None)
         call.outcome, call.queued_at, call.ended_at, call.changes = record.outcome, 0, state.time, record.changes
         if record.outcome != "ok" and call.traits and call.traits.abort_siblings:
             self.halt = self.halt or SIBLING_FAILED % (record.name, record.use_id)
@@ -151,6 +154,8 @@ class Calls(PerTurn):
         call = self._call(call_id(attempt, len(self.in_order)))
         call.use = use
         self.in_order.append(call)
+        if not call.outcome:
+            self.unended[call.id] = call
 
     def _call(self, id: str) -> Call:
         if (call := self.by_id.get(id)) is None:

@@ -62,6 +62,7 @@ class Draft:
         self._parts: list[_Part] = []
         self._by_index: dict[int, _Part] = {}
         self._calls: list[_Part] = []
+        self._own_ids: set[str] = set()
         self._announced = 0
         self._showing: list[_Part] = []
         self._offsets = {"text": 0, "thinking": 0}
@@ -177,9 +178,10 @@ class Draft:
         elif part.kind == "tool_use":
             # Some servers repeat ids, or give none, and would then refuse their own reply.
             use_id = block.get("id")
-            if not use_id or use_id in self._used_ids or any(call.block["id"] == use_id for call in self._calls):
+            if not use_id or use_id in self._used_ids or use_id in self._own_ids:
                 block["id"] = f"toolu_{self._attempt}_{len(self._calls)}"
             block["name"], block["input"] = str(block.get("name")), block.get("input") or {}
+            self._own_ids.add(block["id"])
             self._calls.append(part)
 
     def _add_usage(self, usage: dict[str, Any] | None) -> None:

@@ -26,12 +26,12 @@ def schedule(state: State, agent: Agent) -> list[Action] | None:
 
 
 def refuse_waiting(state: State, why: str) -> list[Action]:
-    return [_refuse(call, why) for call in state.calls.in_order if call.waiting]
+    return [_refuse(call, why) for call in state.calls.unended.values() if call.waiting]
 
 
 def watch_queue(state: State, agent: Agent) -> Iterator[Action]:
-    for call in state.calls.in_order:
-        if call.asked_at and not call.outcome and call.use:
+    for call in state.calls.unended.values():
+        if call.asked_at and call.use:
             tool = agent.tools_by_name.get(call.use.name)
             timeout = tool.timeout if tool else agent.limits.queue_timeout
             yield Expire(call.id, reason=f"the caller did not answer within {timeout:g} s", at=call.asked_at + timeout)
@@ -49,15 +49,13 @@ def _starts(state: State, agent: Agent) -> Iterator[Action]:
     if calls.halt:
         yield from () if streaming else refuse_waiting(state, calls.halt)
         return
-    if unclassified := [call for call in calls.in_order if call.traits is None and call.outcome is None]:
+    if unclassified := [call for call in calls.unended.values() if call.traits is None]:
         yield from (Classify(call.id, call.final_use, reason="it is new") for call in unclassified)
         return
 
     yield from permissions.ask_ahead(state, agent)
     running, alone = 0, False
-    for call in calls.in_order:
-        if call.outcome:
-            continue
+    for call in calls.unended.values():
         assert call.traits
         if not call.dispatched:
             # A reply may yet be discarded, so only its leading reads may start before it is in the log.

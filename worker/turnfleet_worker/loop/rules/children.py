@@ -78,4 +78,4 @@ def rest(state: State, agent: Agent, actions: list[Action]) -> list[Action]:
 
 
 def _waiting(state: State) -> list[Call]:
-    return [call for call in state.calls.in_order if call.waiting and call.pool == SUBAGENT_POOL]
+    return [call for call in state.calls.unended.values() if not call.dispatched and call.pool == SUBAGENT_POOL]

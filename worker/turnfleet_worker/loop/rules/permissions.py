@@ -113,8 +113,11 @@ def ask_ahead(state: State, agent: Agent) -> Iterator[Action]:
     timeout, streaming = agent.permissions.approval_timeout, state.step.open
     if not (agent.may_ask or state.permits.mode == "ask" or state.permits.by_call):
         return
-    for call in state.calls.in_order:
-        if not call.waiting or call.problem or denial(state, agent, call):
+    asks_about_any = agent.permissions.can_use_tool or mode_of(state, agent) == "ask"
+    for call in state.calls.unended.values():
+        if not (asks_about_any or call.id in state.permits.by_call or (call.traits and call.traits.approval)):
+            continue  # quickly, since each decision comes this way
+        if call.dispatched or call.problem or denial(state, agent, call):
             continue
         permit = state.permits.of(call.id)
         if permit.requested_at:
