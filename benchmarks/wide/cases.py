@@ -15,7 +15,7 @@ from PIL import Image
 from benchmarks import rig
 from benchmarks.app import prose
 from benchmarks.wide.interfaces import Interface
-from turnfleet_broker.client.admin.selection import Selection
+from turnfleet import Selection
 
 Work = Callable[[], Awaitable[Any]]
 

@@ -1,6 +1,7 @@
 """The same requests, through each interface that users call. One that lacks a method is left out of its cases."""
 
 import asyncio
+import io
 import json
 import secrets
 import sys
@@ -13,9 +14,7 @@ import redis.asyncio
 
 from benchmarks import rig
 from tests.gateway.process import gateway_process
-from turnfleet import Client, Settings
-from turnfleet_broker.client.admin.selection import Selection
-from turnfleet_broker.client.sync import SyncClient
+from turnfleet import Client, Selection, Settings, SyncClient
 
 Input = str | list[dict[str, Any]]
 TENANT = "default"
@@ -38,7 +37,7 @@ class Interface(AsyncExitStack):
 
 def check(*statuses: str, wanted: str = "completed") -> None:
     if set(statuses) != {wanted}:
-        raise RuntimeError(f"the turns should have {wanted}, but ended as {set(statuses)}")
+        raise RuntimeError(f"expected {wanted}, but got {set(statuses)}")
 
 
 def only(conversation: str) -> Selection:
@@ -55,6 +54,8 @@ class ViaClient(Interface):
         async for event in turn.events():
             if event.type == "approval_requested":
                 await self.client.approve(turn.conversation, event.call_id)
+            elif event.type == "tool_result":
+                check(event.outcome, wanted="ok")
         check(event.result.status)
 
     ask_and_approve = ask
@@ -142,7 +143,7 @@ class ViaHttp(Interface):
     async def open(self) -> None:
         settings = Settings(redis_url=self.fleet.url)
         process = await self.enter_async_context(
-            gateway_process(rig.APP, settings, api_keys=f"{_KEY}={TENANT}:approve+admin")
+            gateway_process(rig.APP, settings, api_keys=f"{_KEY}={TENANT}:approve+admin+fleet")
         )
         self.fleet.pids["gateway"] = [process.pid]
         session = aiohttp.ClientSession(
@@ -195,6 +196,23 @@ class ViaHttp(Interface):
 
     async def delete(self, conversation: str) -> None:
         await self.call("DELETE", f"conversations/{conversation}")
+
+    async def show(self, conversation: str) -> None:
+        page = await self.call("GET", path := f"admin/conversations/{conversation}/log")
+        while page["cursor"]:
+            page = await self.call("GET", path, params={"after": page["cursor"]})
+
+    async def export(self, conversation: str) -> None:
+        await self.call("POST", "admin/export", json={"conversations": [conversation], "with_context": True})
+
+    async def import_(self, lines: bytes) -> None:
+        await self.call("POST", "admin/import", data=io.BytesIO(lines))
+
+    async def list(self, **conditions: Any) -> None:
+        await self.call("POST", "admin/list", json=conditions)
+
+    async def status(self) -> None:
+        await self.call("GET", "admin/status")
 
 
 class ViaIntake(Interface):
