@@ -1,7 +1,9 @@
 """The way to the API: TLS, proxies, kept connections, tokens, and servers that answer oddly. All are on loopback."""
 
 import asyncio
+import gc
 import ssl
+import weakref
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
@@ -10,6 +12,7 @@ import pytest
 import trustme
 from anthropic.lib.credentials import AccessToken
 
+from tests.support.fleet import until
 from turnfleet import ConfigError, ModelOptions
 from turnfleet_worker.model.api import Api
 from turnfleet_worker.model.draft import Draft
@@ -22,6 +25,7 @@ EVENTS = (
 )
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%b\r\n0\r\n\r\n" % (len(EVENTS), EVENTS)
 HANG_UP = b"<hang up>"
+FAILING = b'HTTP/1.0 200 OK\r\n\r\ndata: {"type":"error","error":{"type":"overloaded_error"}}\n\n' + HANG_UP
 
 
 class Site:
@@ -116,6 +120,7 @@ async def call(api, **headers):
         (CHUNKED[:90] + HANG_UP, "connection: the stream ended early", 2),
         (HANG_UP, "connection: the connection failed (ConnectionResetError)", 2),
         (b"SSH-2.0-OpenSSH\r\n", "connection: the connection failed (ConnectionError)", 2),
+        (b"HTTP/1.0 407 No\r\n\r\n" + HANG_UP, "final: HTTP 407", 2),
         (b"HTTP/1.1 502 Bad\r\nContent-Length: 4\r\n\r\nOops", "server_error: HTTP 502: Oops", 1),
         (
             b"HTTP/1.1 307 Go\r\nLocation: /x\r\nContent-Length: 0\r\n\r\n",
@@ -136,6 +141,28 @@ async def test_headers_without_end_are_refused(site, connect):
     assert (await connect(server.url)()).startswith("connection")
 
 
+async def test_a_proxys_page_is_cut_to_its_title_lest_its_markup_be_taken_to_blame_images(site, connect):
+    page = b'\n<html><meta content="x"><TITLE>\n Blocked\n</TITLE><style>p { background-image: none }</style></html>'
+    server = await site(b"HTTP/1.0 400 No\r\nContent-Type: text/html; charset=utf-8\r\n\r\n" + page + HANG_UP)
+    assert await connect(server.url)() == "rejected: HTTP 400: Blocked"
+
+
+@pytest.mark.parametrize("answer", [CHUNKED, HANG_UP, b"HTTP/1.0 529 Busy\r\n\r\n" + HANG_UP, FAILING])
+async def test_a_calls_data_is_freed_without_waiting_for_the_garbage_collector(site, stack, answer):
+    api = Api((await site(answer)).url, "key")
+    stack.push_async_callback(api.aclose)
+    stack.callback(gc.enable)
+    gc.disable()
+    held = weakref.ref(on_news := lambda: None)  # by every frame that holds the request
+
+    with suppress(ModelError):
+        request = plain_request("m", ModelOptions(), "step", 1, "", "hi")
+        await api.stream(request, Draft("a", ()), lambda *_: None, on_news)
+    del on_news
+
+    await until(lambda: held() is None, timeout=2)
+
+
 async def test_the_key_goes_only_to_a_server_with_the_right_certificate(site, connect):
     right, wrong = await site(certificate="127.0.0.1"), await site(certificate="other.example")
     assert await connect(f"{right.url}/base/", "key\n")() == "hello"
@@ -151,10 +178,7 @@ async def test_tls_goes_through_the_environments_proxy_unread(site, connect, mon
     monkeypatch.setenv("HTTPS_PROXY", proxy.url.replace("://", "://me:p%40ss@"))
     ask = connect(server.url)
 
-    assert [await ask() for _ in range(3)] == [
-        "connection: the connection failed (ConnectionRefusedError)",
-        *["hello"] * 2,
-    ]
+    assert [await ask() for _ in range(3)] == ["connection: the proxy answered HTTP 407", "hello", "hello"]
     assert len(proxy.heads) == 2 and "Proxy-Authorization: Basic bWU6cEBzcw==" in proxy.heads[1]
     assert "Bearer" not in proxy.heads[1] and "Proxy-" not in server.heads[0]
 

@@ -1,6 +1,7 @@
 """Posting a request and reading its stream. The SDK only says where to, and as whom."""
 
 import contextlib
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from functools import lru_cache
 
@@ -18,6 +19,7 @@ from turnfleet_worker.model.request import Request
 from turnfleet_worker.model.sse import Parser
 
 _MAX_ERROR_BYTES = 1 << 20
+_TITLE = re.compile(r"<title>([^<]*)", re.IGNORECASE)
 
 
 class Api:
@@ -54,8 +56,14 @@ class Api:
         on_news: Callable[[], None],
     ) -> None:
         """Feed the draft until it is complete, or raise `ModelError`."""
-        stall, most = request.options.stall_timeout, request.options.step_timeout
         response = _Response(draft, on_headers, on_news)
+        cause, detail = await self._post(request, response)
+        if not draft.complete:
+            raise response.error() or ModelError(cause, detail)
+
+    async def _post(self, request: Request, response: "_Response") -> tuple[Cause, str]:
+        """What is to blame if the reply is not complete."""
+        stall, most = request.options.stall_timeout, request.options.step_timeout
         try:
             if self._sdk.custom_auth:
                 async with self._signed(self._sdk.custom_auth, request, response) as lines:
@@ -64,17 +72,16 @@ class Api:
                 lines = self._lines(*request.headers.items())
                 await self._endpoint.post(lines, request.body, response.begin, silence=stall, most=most)
         except http.Overdue:
-            failure = ModelError(Cause.STALLED, f"the reply took more than {most:g} s")
+            return Cause.STALLED, f"the reply took more than {most:g} s"
         except TimeoutError:
-            failure = ModelError(Cause.STALLED, f"the model did not connect, or sent nothing for {stall:g} s")
+            return Cause.STALLED, f"the model did not connect, or sent nothing for {stall:g} s"
+        except http.ProxyRefused as error:
+            return Cause.CONNECTION, str(error)
         except OSError as error:
-            failure = ModelError(Cause.CONNECTION, f"the connection failed ({type(error).__name__})")
+            return Cause.CONNECTION, f"the connection failed ({type(error).__name__})"
         except anthropic.AnthropicError as error:  # such as a token that could not be refreshed
-            failure = ModelError(Cause.AUTHENTICATION, f"the credentials failed ({type(error).__name__})")
-        else:
-            failure = ModelError(Cause.CONNECTION, "the stream ended early")
-        if not draft.complete:
-            raise response.error() or failure
+            return Cause.AUTHENTICATION, f"the credentials failed ({type(error).__name__})"
+        return Cause.CONNECTION, "the stream ended early"
 
     def _merged(self, own: dict[str, str]) -> dict[str, str]:
         betas = ",".join(filter(None, (each.get("anthropic-beta") for each in (self._headers, own))))
@@ -113,6 +120,8 @@ class _Response:
             body = msgspec.json.decode(self._refusal)
         except ValueError:  # a proxy's page, say
             body = self._refusal.decode(errors="replace").strip()
+            if "html" in self._headers.get("content-type", "").lower():  # its markup would seem to blame content
+                body = title[1].strip() if (title := _TITLE.search(body)) else "a web page"
         return errors.from_response(self.status, body, self._headers)
 
     def _feed(self, chunk: bytes) -> None:

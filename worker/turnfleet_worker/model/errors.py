@@ -15,6 +15,7 @@ _CAUSE_BY_STATUS = {
     402: Cause.BILLING,
     403: Cause.AUTHENTICATION,
     404: Cause.FINAL,
+    407: Cause.FINAL,
     408: Cause.SERVER_ERROR,
     409: Cause.SERVER_ERROR,
     413: Cause.TOO_LARGE,

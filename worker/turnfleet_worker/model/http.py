@@ -30,6 +30,10 @@ class Overdue(TimeoutError):
     """The response kept coming, but did not end in time."""
 
 
+class ProxyRefused(ConnectionError):
+    """It would not open a tunnel."""
+
+
 class Endpoint:
     """Uses the proxy and the certificates that the environment names. It follows no redirect and never retries."""
 
@@ -87,7 +91,7 @@ class Endpoint:
 
     async def _tunnel(self, outer: "_Connection", proxy: URL) -> "_Connection":
         def on_head(status: int, _: Mapping[str, str]) -> Callable[[bytes], None]:
-            outer.end(None if status == 200 else ConnectionRefusedError(f"the proxy answered {status}"))
+            outer.end(None if status == 200 else ProxyRefused(f"the proxy answered HTTP {status}"))
             return lambda _: None
 
         target = f"{self._url.host_subcomponent}:{self._url.port}".encode()
