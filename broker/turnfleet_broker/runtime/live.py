@@ -1,11 +1,14 @@
 """Writing deltas and progress to the live streams."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable
 from weakref import WeakValueDictionary
 
 from turnfleet_broker.connection.shard import Argument, Shard
 from turnfleet_broker.runtime.lease import Lease
+
+log = logging.getLogger("turnfleet")
 
 COALESCE_SECONDS = 0.05
 _WRITERS_PER_SCRIPT = 200
@@ -38,6 +41,8 @@ class LiveWriter:
             self._first.cancel()
 
     async def flush(self) -> None:
+        if self._first:  # its records are no longer pending, and it may have to be sent again
+            await self._first
         self.close()
         await _write(self._lease.source.shard, [self])
 
@@ -87,5 +92,8 @@ _ROUNDS: WeakValueDictionary[Shard, _Rounds] = WeakValueDictionary()
 
 
 async def _write(shard: Shard, writers: Iterable[LiveWriter]) -> None:
-    if arguments := [argument for writer in writers for argument in writer.arguments()]:
-        await shard.run("live", *arguments)
+    try:
+        if arguments := [argument for writer in writers for argument in writer.arguments()]:
+            await shard.run("live", *arguments)
+    except Exception:  # readers can do without these, but not with a partition whose rounds have ended
+        log.exception("deltas or progress could not be written")
