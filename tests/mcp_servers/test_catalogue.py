@@ -69,7 +69,7 @@ def test_a_pattern_is_shown_to_the_model_and_left_to_the_server():
         "type": "object",
         "properties": {
             "pattern": {"type": "string", "description": "A word.", "pattern": r"^\p{L}+$"},  # JavaScript's dialect
-            "default": {"items": {"anyOf": [{"pattern": "^(a+)+$"}]}},  # could keep the event loop busy for hours
+            "default": {"items": {"anyOf": [{"pattern": "^(a+)+$"}]}},
             "id": {"oneOf": [{"pattern": "^a"}, {"pattern": "^b"}]},
             "filter": {"const": {"pattern": "*"}},
         },

@@ -1,5 +1,6 @@
 """Validation against a JSON schema that is given as data."""
 
+import copy
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -21,12 +22,16 @@ class JsonShape:
         self._validator = _validator_for(self.schema)
 
     def decode(self, raw: bytes) -> Any:
+        from turnfleet_tools.patterns import first_error
+
         value = _ANYTHING.decode(raw)
         try:
-            for error in self._validator.iter_errors(value):
+            if error := first_error(self._validator, value):
                 raise InvalidInput(presentable(f"{error.message[:500]} - at `{error.json_path}`"))
         except RecursionError:
             raise InvalidInput("It is nested too deeply") from None
+        except TimeoutError:
+            raise InvalidInput("Matching it against the schema's patterns takes too long") from None
         return value
 
 
@@ -39,6 +44,8 @@ def _validator_for(schema: dict[str, Any]) -> "Validator":
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
 
+    from turnfleet_tools.patterns import limited
+
     kind = jsonschema.validators.validator_for(schema)
     try:
         kind.check_schema(schema)
@@ -50,7 +57,14 @@ def _validator_for(schema: dict[str, Any]) -> "Validator":
             resolver.lookup(reference)
         except Unresolvable:
             raise ConfigError(f"a schema may refer only to its own parts, not to {reference!r}") from None
-    return kind(schema, registry=Registry())
+    parts = list(nodes(schema := copy.deepcopy(schema)))
+    # Either of these would bring jsonschema back to matching without a time limit.
+    if any(part.get("patternProperties") for part in parts) and any("unevaluatedProperties" in part for part in parts):
+        raise ConfigError("a schema may not have both patternProperties and unevaluatedProperties")
+    for part in parts:
+        if isinstance(part.get("$schema"), str):
+            del part["$schema"]
+    return limited(kind)(schema, registry=Registry())
 
 
 def references(schema: object) -> set[str]:

@@ -76,7 +76,7 @@ def _acceptable_schema(schema: dict[str, Any]) -> tuple[dict[str, Any], str]:
 
 
 def _patterns_as_words(schema: Any) -> Any:
-    """Python's `re` does not know all of a server's dialect, and one bad pattern could hold the event loop."""
+    """Python does not know all of a server's dialect."""
     if isinstance(schema, list):
         return [*map(_patterns_as_words, schema)]
     if not isinstance(schema, dict):
