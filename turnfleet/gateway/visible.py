@@ -10,7 +10,9 @@ from msgspec import Struct
 from turnfleet_broker import events, results
 from turnfleet_broker.client.history import Page
 
-_PassedOn = Literal["queued", "retry", "approved", "denied", "handed_over", "handed_back", "closed", "reopened"]
+_PassedOn = Literal[
+    "queued", "paused", "retry", "approved", "denied", "handed_over", "handed_back", "closed", "reopened"
+]
 _PASSED_ON = frozenset(get_args(_PassedOn))
 _COST = "cost"
 """The command whose answer says what the conversation has cost."""
