@@ -120,3 +120,17 @@ def test_a_call_from_the_background_thread_is_refused_and_does_not_hang(client):
 
     with pytest.raises(TurnfleetError, match="its own thread"):
         background.run(as_a_log_handler_would)
+
+
+def test_a_result_comes_without_any_pubsub_message(client, real_redis):
+    turn = client.send("support", "hang", conversation="c")
+    with (
+        Proxy(real_redis.port) as proxy,
+        SyncClient(proxy.url, tenant=client.tenant, lease_seconds=1) as deaf,
+        ThreadPoolExecutor() as pool,
+    ):
+        proxy.mute_pubsub(True)
+        waiting = pool.submit(deaf.turn("c", turn.id).result, timeout=30)
+        wait_for(lambda: readers(real_redis, client), "the thread to wait")
+        turn.cancel()
+        assert waiting.result().status == "cancelled"
