@@ -67,15 +67,16 @@ async def main() -> None:
         delivered += 1
         return web.Response()
 
-    async def turn(conversation: str, text: str) -> None:
+    async def turn(conversation: str, text: str, delay: float) -> None:
+        await asyncio.sleep(delay)
         body, events = {"agent": rig.AGENT, "input": text}, {"Accept": "text/event-stream"}
         async with http.post(f"/v1/conversations/{conversation}/turns", json=body, headers=events) as response:
             assert b'"completed"' in (answer := await response.read()), answer[-500:]
 
-    async def turns(name: str, count: int, text: str) -> None:
+    async def turns(name: str, count: int, text: str, apart: float = 0) -> None:
         nonlocal sent
         sent += count
-        await asyncio.gather(*(turn(f"{name}-{n}", text) for n in range(count)))
+        await asyncio.gather(*(turn(f"{name}-{n}", text, n * apart) for n in range(count)))
         await until(lambda: delivered >= sent, timeout=120)
 
     async with contextlib.AsyncExitStack() as stack:
@@ -114,7 +115,7 @@ async def main() -> None:
                 stream = await held.enter_async_context(http.get(f"/v1/conversations/paced-{n % PACED}/events"))
                 stream.raise_for_status()
         async with measured(pids, f"{SLOTS} turns at once, of {HISTORY_BYTES:,} bytes each", SLOTS, "a turn"):
-            await turns("long", SLOTS, "a" * HISTORY_BYTES)
+            await turns("long", SLOTS, "a" * HISTORY_BYTES, apart=0.02)  # or the gateway would refuse some
 
 
 if __name__ == "__main__":

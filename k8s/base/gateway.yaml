@@ -29,8 +29,8 @@ spec:
             preStop:
               sleep: {seconds: 5} # it stops listening at SIGTERM, so the Service must have let go of it by then
           resources:
-            requests: {cpu: 500m, memory: 768Mi}
-            limits: {memory: 2Gi}
+            requests: {cpu: 500m, memory: 512Mi}
+            limits: {memory: 1536Mi}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

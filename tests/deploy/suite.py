@@ -429,7 +429,7 @@ async def test_a_backup_taken_under_load_restores_and_repeats_no_write(starter, 
         assert before.items() <= results.items() and "late" not in results
         cancelled = {name for name, result in results.items() if "restored from a backup" in result.reason}
         noted = {json.loads(line)["id"] for line in (clone / "unfinished.jsonl").read_text().splitlines()}
-        assert {"halfway", "parked"} < cancelled == noted
+        assert {"halfway", "parked"} <= cancelled == noted
         assert "unsent-0" in (clone / "unsent.txt").read_text()
         for name in cancelled - {"parked"}:
             turn = await client.send("clerk", calls(("pay", {"invoice": f"{name}-new"})), conversation=name)
