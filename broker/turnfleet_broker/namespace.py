@@ -69,6 +69,10 @@ class Namespace:
         """For scripts on a key that has no hash tag. As the tag of their other keys, it puts those in its slot."""
         return self._shard(f"{self.settings.namespace}:{{{key}}}:")
 
+    @property
+    def intake(self) -> Shard:
+        return self.beside(keys.intake_key(self.settings.namespace))
+
     async def announce(self, offers: list[str]) -> None:
         """Also writes the namespace's own record again, in case Redis has lost everything."""
         (stored_format, count, _), _ = await asyncio.gather(

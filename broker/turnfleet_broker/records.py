@@ -340,6 +340,8 @@ class Notice(_Record, frozen=True, tag="notice"):
     code: str
     message: str
     window_left: float | None = None
+    turn: str = ""
+    """Only if it comes from elsewhere than the turn's coordinator. The turn may not have started."""
 
 
 class Span(Struct, frozen=True, array_like=True):

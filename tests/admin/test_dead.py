@@ -124,3 +124,14 @@ async def test_a_discard_that_was_given_up_outlives_a_delete_and_runs_again(flee
 
     await until(lambda: attempts == ["f1", "f1"])
     assert (letter.conversation, await letters(running), await ids(running.client)) == ("c", [], [])
+
+
+async def test_letters_that_make_room_for_newer_ones_are_counted(fleet, real_redis):
+    running = await fleet(app())
+    dead = partition_prefix(running.settings.namespace, 0, 1) + "dead"
+    real_redis.client.eval("for _ = 1, 9999 do redis.call('XADD', KEYS[1], '*', 'conversation', '') end", 1, dead)
+
+    await rejected(running, real_redis.client, *({"agent": "b", "input": n} for n in "123"))
+
+    status = await running.client.admin.status()
+    assert (status.dead_letters, status.dropped_letters) == (10_000, 2)

@@ -4,7 +4,9 @@ import pytest
 
 from tests.admin.helpers import EVERYTHING, ids, named, reaches, stored
 from tests.support.fleet import MODEL, app, ask, first, until
-from turnfleet import Agent, InvalidRequest, NotFound, Selection, ToolContext, tool
+from tests.support.servers import require
+from tests.workspace.desk import Desk, obey
+from turnfleet import Agent, InvalidRequest, NotFound, Selection, ToolContext, tool, workspace_tools
 from turnfleet.testing import Call, Fault, Reply
 
 CUSTOMER = Selection(labels={"customer": "zq-customer"})
@@ -55,6 +57,26 @@ async def test_erasing_a_label_leaves_no_key_and_no_trace(fleet, real_redis):
     assert await ids(client) == ["other"]
     assert [letter.fields["input"] for letter in (await client.admin.dead_letters()).letters] == ["hi"]
     assert (await client.admin.status()).queued_turns == 0
+
+
+async def test_erasing_a_label_removes_the_workspaces_of_its_conversations_and_forks(fleet, tmp_path):
+    require("bwrap")
+    require("rg")
+    other = Desk(await fleet(app(*workspace_tools(tmp_path)), obey, partitions=3), tmp_path, "other")
+    await other.ok("write", path="f", content="kept")
+    kept, client = other.folders, other.client
+    await other.beside("c").batch(("write", {"path": "f", "content": "theirs"}), labels=CUSTOMER.labels)
+    await other.beside(await client.fork("c")).ok("write", path="f", content="theirs")
+    await client.put_file("upload", "f", b"theirs")
+    await other.beside("upload").start(
+        ("bash", {"command": "while :; do touch busy; sleep 0.01; done"}), labels=CUSTOMER.labels
+    )
+    await until(lambda: list(tmp_path.rglob("busy")))
+    assert len(other.folders) == 4
+
+    assert (await client.admin.delete(CUSTOMER)).count == 3
+
+    await until(lambda: other.folders == kept and len(list(tmp_path.rglob("f"))) == 1)
 
 
 async def test_a_rejected_entry_goes_with_the_id_that_it_names(fleet, real_redis):

@@ -2,13 +2,15 @@ import asyncio
 
 import pytest
 
-from tests.admin.helpers import EVERYTHING, ids, named, reaches
-from tests.support.fleet import MODEL, app, ask, call, first, until
-from turnfleet import Agent, InvalidRequest
+from tests.admin.helpers import EVERYTHING, exported, ids, named, reaches, stored
+from tests.support.fleet import MODEL, all_events, app, ask, call, first, log_of, until
+from turnfleet import Agent, InvalidRequest, Limits
 from turnfleet.testing import Call, Reply
 from turnfleet_broker.client.admin import Affected, Selection
+from turnfleet_broker.records import CallDispatched, Notice
 
 VIP = Selection(labels={"plan": "vip"})
+BY_NAME_AND_BY_RULE = pytest.mark.parametrize("selection", [named("c"), Selection(agent="a")], ids=["name", "rule"])
 
 
 async def test_a_rule_holds_new_conversations_and_no_others(fleet):
@@ -60,7 +62,103 @@ async def test_a_reply_that_is_streaming_is_kept_and_its_write_waits(fleet, benc
     assert bench.trace == ["+a", "-a"]
 
 
-@pytest.mark.parametrize("selection", [named("c"), Selection(agent="a")], ids=["by name", "by rule"])
+async def with_a_write_in_the_queue(fleet, bench, selection, **options):
+    """It was dispatched before the pause, and a tool worker comes after it."""
+    running = await fleet(bench.app(**options), [Reply(call("write", "a")), "Done."], tool_workers=0)
+    turn = await running.client.send("a", "hi", conversation="c")
+    await until(lambda: log_of(running, kind=CallDispatched))
+    await running.client.admin.pause(selection)
+    await running.add_tool_worker()
+
+    async def taken():
+        return not any(each.waiting + each.running for each in (await running.client.admin.status()).backlog)
+
+    await until(taken)
+    assert bench.trace == []
+    await reaches(running.client, "paused")
+    return running, turn
+
+
+@BY_NAME_AND_BY_RULE
+async def test_a_write_that_no_worker_had_taken_waits_and_then_runs_once(fleet, bench, selection):
+    running, turn = await with_a_write_in_the_queue(fleet, bench, selection)
+
+    await running.client.admin.resume(selection)
+
+    assert (await turn.result()).text == "Done."
+    assert bench.trace == ["+a", "-a"]
+
+
+async def test_the_pause_does_not_count_towards_that_writes_queue_timeout(fleet, bench, real_redis):
+    running, turn = await with_a_write_in_the_queue(fleet, bench, EVERYTHING, limits=Limits(queue_timeout=1.5))
+    paused_at = real_redis.client.time()[0]
+    await until(lambda: real_redis.client.time()[0] > paused_at + 2)
+    await running.drain(running.tool_workers[0])
+
+    await running.client.admin.resume(EVERYTHING)
+    await reaches(running.client, "running")
+    await running.add_tool_worker()
+
+    await turn.result()
+    assert bench.trace == ["+a", "-a"]
+
+
+async def test_that_write_can_be_cancelled_or_erased(fleet, bench, real_redis):
+    running, turn = await with_a_write_in_the_queue(fleet, bench, EVERYTHING)
+    await turn.cancel()
+    assert (await first(turn, "tool_result")).outcome == "not_run"
+
+    running, _ = await with_a_write_in_the_queue(fleet, bench, EVERYTHING)
+    await running.client.delete("c")
+    assert "default:c" not in repr(stored(real_redis.client, running.settings.namespace))
+
+
+async def test_that_write_moves_with_its_conversation_and_still_waits(fleet, bench):
+    source, turn = await with_a_write_in_the_queue(fleet, bench, EVERYTHING)
+    target = await fleet(bench.app(), ["Done."])
+
+    await target.client.admin.import_(await exported(source.client))
+    await target.client.admin.resume(named("c"))
+
+    result = await target.client.turn("c", turn.id).result()
+    assert (result.text, list(result.unknown_calls), bench.trace) == ("Done.", [], ["+a", "-a"])
+
+
+async def test_listeners_are_told_once_why_nothing_happens(fleet, bench):
+    running = await fleet(bench.app(), [Reply(call("write", "a", held=True)), "Done.", "Hello."])
+    client = running.client
+    started = await client.send("a", "hi", conversation="c")
+    await bench.reached("+a")
+    await client.admin.pause(Selection(agent="a"))
+    bench.release("a")
+    await reaches(client, "paused")
+    new = await client.send("a", "hi", conversation="new")
+    await reaches(client, "paused", "new")
+
+    await client.admin.resume(VIP)  # both are looked at, and held again
+    await reaches(client, "paused")
+    assert [notice.code for notice in await log_of(running, kind=Notice)].count("paused") == 1
+    await client.admin.resume(EVERYTHING)
+
+    for turn in (started, new):
+        assert [event.code for event in await all_events(turn) if event.type == "status"].count("paused") == 1
+
+
+async def test_a_person_can_take_over_a_conversation_that_is_held(fleet):
+    running = await fleet(app())
+    client = running.client
+    await client.admin.pause(EVERYTHING)
+    await client.send("a", "Hello?", conversation="c")
+    await reaches(client, "paused")
+
+    await client.handover("c")
+
+    async with asyncio.timeout(20):
+        assert (await (await client.say("c", "I am here.", by="support")).result()).status == "completed"
+    assert running.api.requests == []
+
+
+@BY_NAME_AND_BY_RULE
 async def test_a_sub_agent_is_held_and_freed_with_its_root(fleet, bench, real_redis, selection):
     helper = Agent("helper", model=MODEL, description="Helps.", tools=[bench.tool("write")])
     delegate = Reply(Call("delegate", {"agent": "helper", "prompt": "Go."}))

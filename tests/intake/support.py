@@ -57,3 +57,7 @@ async def check_once_and_in_order(caller, client, ids, conversations):
     assert {reply["status"] for reply in replies} == {"completed"}
     for conversation in conversations:
         assert await inputs(client, conversation) == [*map(str, range(len(ids) // len(conversations)))]
+
+
+async def is_gone(client, conversation):
+    return not await client.exists(conversation)

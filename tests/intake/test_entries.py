@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 import redis
 
-from tests.intake.support import Caller, check_once_and_in_order, inputs
+from tests.admin.helpers import reaches
+from tests.intake.support import Caller, check_once_and_in_order, inputs, is_gone
 from tests.support.fleet import Workbench, app, call, log_of, until
 from tests.support.servers import Server, acl_url, require
 from turnfleet import ToolContext, tool
 from turnfleet.testing import Call, Reply
 from turnfleet_broker.client.admin import Selection
+from turnfleet_broker.keys import partition_prefix
 from turnfleet_broker.records import TurnStarted
 from turnfleet_broker.relay import entry, intake
 
@@ -195,3 +197,30 @@ async def test_a_turn_that_is_withdrawn_gets_its_reply(start, caller):
     await running.client.cancel("c")
 
     assert (await caller.replies(1))[0]["status"] == "cancelled"
+
+
+async def test_the_shortest_retention_loses_no_reply(start, caller):
+    running = await start(lease_seconds=0.4)
+    lease = partition_prefix(caller.namespace, 0, 1) + "relay"
+    caller.redis.set(lease, "a relay that has died")
+    caller.add(retention=0.001)
+    await caller.emptied()
+    await reaches(running.client, "idle")
+    await running.client.send("a", "hi", conversation="later", retention=0.001)
+    await until(lambda: is_gone(running.client, "later"))
+
+    assert await running.client.exists("c")
+    caller.redis.delete(lease)
+
+    assert (await caller.replies(1))[0]["text"] == "re: hi"
+    await until(lambda: is_gone(running.client, "c"))
+
+
+async def test_a_retention_waits_for_a_reply_no_longer_than_two_days(start, caller):
+    running, prefix = await start(lease_seconds=0.4), partition_prefix(caller.namespace, 0, 1)
+    long_ago = (caller.redis.time()[0] - 2 * 86400) * 1000
+    caller.redis.sadd(f"{prefix}posted:default:c", f"outbox:replies {long_ago}-0")
+
+    await running.client.send("a", "hi", conversation="c", retention=0.001)
+
+    await until(lambda: is_gone(running.client, "c"))

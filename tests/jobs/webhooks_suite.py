@@ -10,16 +10,17 @@ import pytest
 import standardwebhooks
 from aiohttp import web
 
-from tests.intake.support import Caller, echo
+from tests.intake.support import Caller, echo, is_gone
 from tests.jobs.support import AGENTS, SECRET, Endpoint, hang, running_jobs
 from tests.redis_faults.acl import RULES
-from tests.support.fleet import MODEL, ask, until
+from tests.support.fleet import MODEL, ask, log_of, until
 from tests.support.processes import Process
 from tests.support.servers import Cluster, SentinelSet, Server, acl_url
 from turnfleet import Agent, App, ConfigError, Limits, Webhook, tool
 from turnfleet.testing import Call, Reply
 from turnfleet_broker.client.admin import Selection
 from turnfleet_broker.keys import partition_prefix
+from turnfleet_broker.records import TurnEnded
 
 GUIDE = (Path(__file__).parents[2] / "docs/jobs.md").read_text()
 
@@ -255,15 +256,27 @@ async def test_a_retry_does_not_tell_of_a_conversation_that_was_erased(start, en
     assert len(endpoint.received) == 1
 
 
-async def test_closing_an_idle_conversation_is_no_result(start, endpoint, stored):
+async def test_closing_an_idle_conversation_is_no_result(start, stored):
     running = await start(agents=[Agent("a", model=MODEL, limits=Limits(idle_timeout=0.05))])
     await ask(running)
-    await until(lambda: len(stored(running, "outbox:webhooks")) == 2)
+
+    async def closed():
+        return len(await log_of(running, kind=TurnEnded)) == 2
+
+    await until(closed)
+
+    assert len(stored(running, "outbox:webhooks")) == 1
+
+
+async def test_a_retention_waits_for_a_webhook_that_is_being_retried(start, hook, endpoint):
+    endpoint.answers = [500]
+    running = await start(hook(retry_delays=[0.5]), lease_seconds=0.4)
+    await running.client.send("a", "hi", conversation="c", retention=0.001)
 
     async with running_jobs(running):
-        await until(lambda: not stored(running, "outbox:webhooks") + stored(running, "deliveries"))
+        await until(lambda: is_gone(running.client, "c"))
 
-    assert [each.data["result"]["text"] for each in endpoint.received] == ["re: hi"]
+    assert [each.data["result"]["text"] for each in endpoint.received] == ["re: hi"] * 2
 
 
 async def test_a_delivery_for_a_webhook_that_was_removed_is_buried(start, hook, endpoint, stored, monkeypatch):
@@ -408,3 +421,20 @@ async def test_the_process_outlasts_redis_and_logs_no_secret(start, endpoint, tm
 
             assert await jobs.exit_code() == 0
             assert [word for word in (SECRET[6:], "token-in-the-path", "re: ") if word in jobs.output] == []
+
+
+async def test_status_shows_jobs_and_what_waits_for_it(start, endpoint):
+    endpoint.otherwise = hang
+    running = await start(lease_seconds=1, drain_seconds=0)
+    await ask(running)
+
+    async def shows(jobs, webhooks):
+        status = await running.client.admin.status()
+        busy = [each.busy for each in status.workers if each.role == "jobs"]
+        owed = [(each.waiting, each.running) for each in status.backlog if each.stream == "outbox:webhooks"]
+        return (busy, owed) == (jobs, [webhooks])
+
+    assert await shows([], (1, 0))
+    async with running_jobs(running):
+        await until(lambda: shows([1], (0, 1)))
+    assert await shows([], (0, 1))

@@ -10,7 +10,6 @@ import aiohttp
 
 from turnfleet.jobs import message, metrics
 from turnfleet.jobs.webhook import Webhook
-from turnfleet_broker.records import TurnEnded
 from turnfleet_broker.relay.deliveries import Deliveries
 
 log = logging.getLogger("turnfleet")
@@ -42,9 +41,6 @@ class Courier:
         """Returns the seconds until the next attempt, if there is to be one. They are numbered from 1."""
         deliveries, delays = self._partitions[partition], self.webhook.retry_delays
         if not (logged := await deliveries.read(id)):
-            return None
-        if isinstance(logged.record, TurnEnded) and logged.record.turn.startswith("idle-"):  # nobody sent that turn
-            await deliveries.close(id)
             return None
         if body := message.payload(logged):
             failure = await self._post(body, message.headers(logged, body, self._signing_keys))

@@ -52,6 +52,11 @@ class Dispatch:
         self._draining = False
         self.connected = False
 
+    @property
+    def busy(self) -> int:
+        """The attempts under way for the busiest webhook."""
+        return max((worker.job_counter for worker in self._workers), default=0)
+
     async def run(self) -> None:
         """An arq worker ends at any fault of its Redis, so all is then started afresh."""
         while not self._draining:
@@ -70,7 +75,7 @@ class Dispatch:
         self._draining = True
         for worker in self._workers:
             worker.allow_pick_jobs = False
-        while any(worker.job_counter for worker in self._workers):
+        while self.busy:
             await asyncio.sleep(_POLL_SECONDS / 10)
 
     async def _serve(self, redis: ArqRedis) -> None:

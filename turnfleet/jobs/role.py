@@ -6,7 +6,7 @@ import logging
 import secrets
 import time
 from collections.abc import Coroutine, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from turnfleet.jobs.clock import Clock
 from turnfleet.jobs.courier import Courier, open_session
@@ -18,6 +18,7 @@ from turnfleet_broker.namespace import Namespace
 from turnfleet_broker.relay.deliveries import Deliveries
 from turnfleet_broker.relay.lead import keep_doing
 from turnfleet_broker.relay.outbox import subscribe
+from turnfleet_broker.runtime import registry
 from turnfleet_broker.runtime.metrics import REDIS_UP
 from turnfleet_broker.settings import Settings
 
@@ -31,7 +32,7 @@ _DRAIN_SECONDS = 20
 
 
 class Jobs:
-    kind = "jobs"
+    kind: ClassVar[str] = "jobs"
 
     def __init__(
         self,
@@ -49,24 +50,26 @@ class Jobs:
         self.started = asyncio.Event()
         self._schedules, self._webhooks, self._redis_url = schedules, webhooks, redis_url or settings.redis_url
         self._dispatch: Dispatch | None = None
+        self.draining = False
         self._drain_wanted = asyncio.Event()
         self._chores: list[asyncio.Task[None]] = []
         self._loop_seen_at = self._reached_redis_at = 0.0
 
     @property
     def live(self) -> bool:
-        if not self.started.is_set() or self._drain_wanted.is_set():
+        if not self.started.is_set() or self.draining:
             return True
         stuck = time.monotonic() - self._loop_seen_at > 3 * self.settings.lease_seconds
         return not stuck and not any(task.done() for task in self._chores)
 
     @property
     def ready(self) -> bool:
-        if not self.started.is_set() or self._drain_wanted.is_set() or not self.live:
+        if not self.started.is_set() or self.draining or not self.live:
             return False
         return self._reaches_redis() and (not self._dispatch or self._dispatch.connected)
 
     def drain(self) -> None:
+        self.draining = True
         self._drain_wanted.set()
 
     async def run(self) -> None:
@@ -76,6 +79,7 @@ class Jobs:
             if self._webhooks:
                 self._dispatch = await self._open_dispatch(namespace, stack)
             await self._beat(namespace)
+            stack.push_async_callback(registry.leave, namespace, self.name)
             stack.push_async_callback(self._stop)
             self._chores = [*map(asyncio.create_task, self._loops(namespace))]
             self._loop_seen_at = time.monotonic()
@@ -119,6 +123,7 @@ class Jobs:
 
     async def _beat(self, namespace: Namespace) -> None:
         await subscribe(namespace, {kind for webhook in self._webhooks for kind in webhook.events})
+        await registry.report(namespace, self, self._dispatch.busy if self._dispatch else 0)
         self._reached_redis_at = time.monotonic()
 
     async def _drain(self) -> None:

@@ -99,6 +99,8 @@ class Cursor(Struct):
 
     def _is_aside(self, record: records.Record) -> bool:
         """Whether it comes from elsewhere, and so may be logged before the first word of the turn's coordinator."""
+        if isinstance(record, records.Notice):
+            return bool(record.turn)
         return isinstance(record, _ASIDES) or (isinstance(record, records.TurnEnded) and record.turn != self.turn)
 
     def _event_for(self, record: records.Record) -> Event | None:
@@ -162,7 +164,8 @@ class Cursor(Struct):
                     str(self), self.turn, record.stage, record.trigger, record.before, record.after
                 )
             case records.Notice():
-                return events.StatusEvent(str(self), self.turn, record.code, record.message, record.window_left)
+                turn = record.turn or self.turn
+                return events.StatusEvent(str(self), turn, record.code, record.message, record.window_left)
             case records.Queued():
                 return events.StatusEvent(str(self), record.turn, "queued", "The message waits for its turn.")
             case records.ApprovalAnswered():

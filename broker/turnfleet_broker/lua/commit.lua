@@ -21,10 +21,8 @@ local function starts_work(operation, argument)
   return (operation == 'dispatch' or operation == 'await_caller') and not cjson.decode(argument).traits.read_only
 end
 
--- To its coordinator a pause is a lost claim, so going on later is the same as after a crash.
 for i = 5, is_paused(c) and #ARGV or 0, 3 do
   if starts_work(ARGV[i], ARGV[i + 1]) then
-    release(c)
     hold(c)
     return {'fenced'}
   end

@@ -10,5 +10,6 @@ set(c, 'handed_over', ARGV[2])
 append(c, ARGV[3])
 set(c, 'alarm', c.number)
 if ARGV[2] == '' and c.turn == '' and c.phase == '' then start_idle_clock(c) end
-save_and_tell(c, ARGV[2] ~= '' and c.turn ~= '' and stop_turn(c, 'cancelled', ARGV[4], true))
+local stopped = ARGV[2] ~= '' and c.turn ~= '' and stop_turn(c, 'cancelled', ARGV[4], true)
+save_and_tell(c, stopped or c.phase == 'paused')  -- a pause holds the agent, not a person
 return 1

@@ -1,6 +1,7 @@
 -- uses: queues
 -- What a partition holds, for the operator. ARGV: streams, then '', then states.
--- Answers {a measure of each stream, a count of each state, queued turns, dead letters, {gate, who waits there, ...}}.
+-- Answers {a measure of each stream, a count of each state, queued turns, dead letters, dropped ones,
+-- {gate, who waits there, ...}}.
 
 local queues, states, gates, queued = {}, nil, {}, 0
 for _, name in ipairs(ARGV) do
@@ -16,4 +17,5 @@ end
 for _, gate in ipairs(redis.call('SMEMBERS', P .. 'gates')) do
   gates[#gates + 1] = {gate, redis.call('ZCARD', P .. 'gate:' .. gate)}
 end
-return {queues, states, queued, redis.call('XLEN', P .. 'dead'), gates}
+local dropped = tonumber(redis.call('HGET', P .. 'meta', 'dropped_letters')) or 0
+return {queues, states, queued, redis.call('XLEN', P .. 'dead'), dropped, gates}

@@ -1,4 +1,4 @@
--- uses: take queued_call
+-- uses: take queued_call pauses
 -- Marks calls as started. ARGV[6] lists the worker's tools as ' a b c '; another's call is held but not started.
 -- A claim is {entry, conversation, turn, call, record, context, started}.
 
@@ -6,6 +6,7 @@ return take(function(id, fields)
   assert(fields.conversation and fields.call and fields.record, 'not a call')
   local c, call = queued_call(id, fields)
   if not call then return remove(stream, id) end
+  if not (call.token or call.errand or call.traits.read_only) and is_paused(c) then return withhold(c, call) end
   local known = string.find(ARGV[6], ' ' .. call.name .. ' ', 1, true)
   local encoded
   if not call.token then

@@ -35,7 +35,7 @@ return take(function(id, fields)
     remove(stream, id)
     return hold(c)
   end
-  if c.turn == '' then start_turn(c) end
+  if c.turn == '' then start_turn(c) else requeue_withheld(c) end
   if c.turn == '' then  -- its turns were withdrawn
     remove(stream, id)
     set(c, 'phase', '')

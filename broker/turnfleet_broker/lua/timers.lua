@@ -1,6 +1,6 @@
--- uses: erase
--- Wakes parked conversations whose time has come, and erases those past their retention.
--- Answers the ms until the next of either, or -1.
+-- uses: erase pauses
+-- Wakes parked conversations whose time has come or whose pause was lifted, and erases those past their retention.
+-- Answers the ms until the next of these, or -1.
 
 local soonest = -1
 
@@ -23,5 +23,17 @@ due('timers', function(c)
   end
   save_and_tell(c, true)
 end)
-due('expiry', erase)
+due('released', function(c)
+  if c.phase ~= 'paused' then return end
+  if is_paused(c) then hold(c) else save_and_tell(c, true) end
+end)
+
+-- A retention waits for the webhooks and replies that are still owed, for longer than the default retries take.
+local LONGEST_REPRIEVE_MS, SLOWEST_LOOK_MS = 2 * 86400000, 3600000
+due('expiry', function(c)
+  local owed_ms = age_of_newest_owed(c.key)
+  if owed_ms >= LONGEST_REPRIEVE_MS then return erase(c) end
+  local look_in_ms = math.min(100 + math.floor(owed_ms / 4), SLOWEST_LOOK_MS, LONGEST_REPRIEVE_MS - owed_ms)
+  redis.call('ZADD', P .. 'expiry', NOW + look_in_ms, c.key)
+end)
 return soonest

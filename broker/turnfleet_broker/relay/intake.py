@@ -34,7 +34,7 @@ class Intake:
     def __init__(self, namespace: Namespace) -> None:
         settings, stream = namespace.settings, intake_key(namespace.settings.namespace)
         self._settings, self._connections = settings, _Borrowed(namespace)
-        self._lead = Lead(settings, namespace.beside(stream), "intake_take")
+        self._lead = Lead(settings, namespace.intake, "intake_take")
         self._arrivals = Arrivals(namespace.topology, stream)
         self._held, self._after = Held(), START
         self._done: list[str] = []

@@ -5,7 +5,6 @@ import time
 
 from prometheus_client import Counter
 
-from turnfleet_broker.keys import intake_key
 from turnfleet_broker.namespace import Namespace
 from turnfleet_broker.runtime.metrics import FleetGauge
 
@@ -25,7 +24,7 @@ async def measure_backlogs(namespace: Namespace) -> None:
     """Coordinators do this, so that the figures are there when `jobs` is not."""
     lease = namespace.settings.lease_seconds
     [(entries, waited_ms)], *partitions = await asyncio.gather(
-        namespace.beside(intake_key(namespace.settings.namespace)).run("backlog", ""),
+        namespace.intake.run("backlog", ""),
         *(shard.run("backlog", "outbox:webhooks", "deliveries") for shard in namespace.partitions),
     )
     expires = time.monotonic() + 2 * lease

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 
 from turnfleet_broker.connection.shard import Argument
-from turnfleet_broker.keys import intake_key
 from turnfleet_broker.namespace import Namespace
 
 
 class Runs:
     def __init__(self, namespace: Namespace, schedule: str) -> None:
-        self._shard, self._name = namespace.beside(intake_key(namespace.settings.namespace)), schedule
+        self._shard, self._name = namespace.intake, schedule
 
     async def look(self) -> tuple[float, float]:
         """When the last run was due, and the time, both by Redis's clock."""

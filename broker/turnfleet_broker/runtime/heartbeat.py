@@ -30,7 +30,6 @@ log = logging.getLogger("turnfleet")
 
 _LEASES_PER_SCRIPT = 500
 _STOP_SECONDS = 2
-_LEAVE_SECONDS = 0.5
 
 
 class Heartbeat:
@@ -70,9 +69,7 @@ class Heartbeat:
                     tasks.create_task(self._every_beat(_PartitionBeat(self, namespace, index).beat))
         finally:
             if role.drained:
-                with contextlib.suppress(TurnfleetError, TimeoutError):
-                    async with asyncio.timeout(_LEAVE_SECONDS):
-                        await registry.leave(namespace, role.name)
+                await registry.leave(namespace, role.name)
             await namespace.close()
 
     async def _open(self) -> Namespace:
@@ -92,9 +89,10 @@ class Heartbeat:
             await asyncio.sleep(due - time.monotonic())
 
     async def _announce(self, namespace: Namespace) -> None:
-        if not self._role.draining:
-            await namespace.announce(self._role.offers)
-        await registry.report(namespace, self._role)
+        role = self._role
+        if not role.draining:
+            await namespace.announce(role.offers)
+        await registry.report(namespace, role, len(role.leases), role.streams, role.reaped_streams)
         self.reached_redis_at = time.monotonic()
 
 

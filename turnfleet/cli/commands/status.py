@@ -71,6 +71,9 @@ def _warnings(fleet: FleetStatus) -> Iterator[str]:
     alive = [worker for worker in fleet.workers if worker.alive]
     if not any(worker.role == "coordinator" for worker in alive):
         yield "No coordinator is running."
+    owed = sum(queue.waiting + queue.running for queue in fleet.backlog if queue.stream == "outbox:webhooks")
+    if owed and not any(worker.role == "jobs" for worker in alive):
+        yield f"`turnfleet jobs` is not running, and has {counted(owed, 'webhook')} to deliver."
     if len(versions := sorted({worker.version for worker in alive})) > 1:
         yield f"The workers' versions differ: {', '.join(versions)}."
     for hold in fleet.holds:
@@ -81,4 +84,7 @@ def _warnings(fleet: FleetStatus) -> Iterator[str]:
     for rule in fleet.pauses:
         yield f"A pause is in force. To lift it: turnfleet resume {as_flags(rule)}"
     if fleet.dead_letters:
-        yield f"{counted(fleet.dead_letters, 'dead letter')}: see `turnfleet dead list`."
+        dropped = f" Older ones that were dropped to make room: {fleet.dropped_letters:,}." * bool(
+            fleet.dropped_letters
+        )
+        yield f"{counted(fleet.dead_letters, 'dead letter')}: see `turnfleet dead list`.{dropped}"

@@ -174,8 +174,7 @@ async def _at(store: Store, place: Place) -> list[_Letter]:
 
 async def _put_back(store: Store, letter: _Letter) -> None:
     if letter.stream == _INTAKE:  # which is in another slot, so the id keeps a repeat from adding it twice
-        intake = store.namespace.beside(keys.intake_key(store.namespace.settings.namespace))
-        await store.run(intake, "intake_submit", letter.id, *letter.words, durable=True)
+        await store.run(store.namespace.intake, "intake_submit", letter.id, *letter.words, durable=True)
     await _take(store, letter, run_again=letter.stream != _INTAKE)
 
 

@@ -74,7 +74,7 @@ class _Stored(Struct):
     def may_go_on(self) -> bool:
         """With no word from a person or a caller."""
         phase = self.state.get("phase", "")
-        if phase == "running" or any(call.route == "pool" for call in self.calls):
+        if phase == "running" or any(call.route == "pool" and (call.running or not self.paused) for call in self.calls):
             return True
         return self.unfinished and not (self.paused or (not phase and (self.approvals or self.calls)))
 
@@ -98,7 +98,7 @@ def _call(stored: bytes | str, record: bytes = b"") -> Call:
 
 async def export(store: Store, selection: Selection, with_context: bool) -> AsyncGenerator[bytes]:
     async for batch in batches(store, selection):
-        live = any(worker.alive for worker in (await workers(store))[0])
+        live = any(worker.alive and worker.role != "jobs" for worker in (await workers(store))[0])
         for rows in _groups(batch):
             for line in await together(_line(store, row.key, with_context, live) for row in rows):
                 if line:

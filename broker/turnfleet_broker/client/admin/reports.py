@@ -149,6 +149,8 @@ class FleetStatus(Struct, frozen=True, kw_only=True):
     queued_turns: int
     states: dict[State, int]
     dead_letters: int
+    dropped_letters: int
+    """How many have ever had to make room for newer ones."""
     rate_limits: list[RateLimit]
     holds: list[Hold]
     gates: dict[str, int]

@@ -50,12 +50,14 @@ async def status(store: Store) -> FleetStatus:
     pools = {words[1] for words in offers if words[0] == "pool"}.union(*(each.needs for each in listed))
     streams = [keys.TURNS, keys.BACKGROUND_TURNS, *map(keys.calls_stream, sorted(pools))]
     both = [name for stream in streams for name in (stream, keys.suspects_stream(stream))]
-    queues, states, queued, dead, gated = zip(*await store.everywhere("overview", *both, "", *_STATES), strict=True)
+    overviews = await store.everywhere("overview", *both, "", *_STATES)
+    queues, states, queued, dead, dropped, gated = zip(*overviews, strict=True)
 
-    backlog = [
+    backlog = [  # a stream's suspects count with it
         _backlog(stream, [measure for partition in queues for measure in partition[2 * index : 2 * index + 2]])
         for index, stream in enumerate(streams)
     ]
+    backlog += (each for each in await _relayed(store) if each.waiting or each.running)
     gates: Counter[str] = Counter()
     for gate, count in (pair for pairs in gated for pair in pairs):
         gates[unquote(gate.decode())] += count
@@ -73,6 +75,7 @@ async def status(store: Store) -> FleetStatus:
         queued_turns=sum(queued),
         states=dict(zip(_STATES, map(sum, zip(*states, strict=True)), strict=True)),
         dead_letters=sum(dead),
+        dropped_letters=sum(dropped),
         rate_limits=[limit for model, each in rates.items() for limit in _limits(model, each, now)],
         holds=_holds(rates, gates, now),
         gates=dict(sorted(gates.items())),
@@ -81,9 +84,19 @@ async def status(store: Store) -> FleetStatus:
 
 
 def _backlog(stream: str, measures: list[list[int]]) -> Backlog:
-    """Its suspects count with it."""
     waiting, running, oldest_ms = zip(*measures, strict=True)
     return Backlog(stream=stream, waiting=sum(waiting), running=sum(running), oldest_wait_seconds=max(oldest_ms) / 1000)
+
+
+async def _relayed(store: Store) -> list[Backlog]:
+    """A webhook counts as running from when `jobs` has seen it until its last attempt."""
+    [(entries, waited_ms)] = await store.run(store.namespace.intake, "backlog", "")
+    outboxes = await store.everywhere("backlog", "outbox:webhooks", "deliveries", "outbox:replies")
+    return [
+        _backlog("intake", [[entries, 0, waited_ms]]),
+        _backlog("outbox:webhooks", [[unseen, tried, ms] for (unseen, ms), (tried, _), _ in outboxes]),
+        _backlog("outbox:replies", [[owed, 0, ms] for _, _, (owed, ms) in outboxes]),
+    ]
 
 
 def _limits(model: str, rates: _Rates, now: float) -> list[RateLimit]:

@@ -9,7 +9,7 @@
 --   ring:<stream>  lane:<stream>:<tenant>  bound          whose turn it is, and which ticket they got
 --   gates  gate:<name>                                    who waits for a model or a tenant's cap
 --   index:<term>                                          root conversations, by when they were created
---   pauses  held                                          what an operator has paused, and who waits for that
+--   pauses  held  released  withheld                      what an operator has paused, and who waits for that
 --   subscriptions  outbox:<kind>  deliveries  relay       what is to leave the slot, and who carries it
 --   dead  posted:<c>                                      what could not be done; where a conversation has entries
 --   receipt:<id>                                          intake entries that were accepted in the last hour

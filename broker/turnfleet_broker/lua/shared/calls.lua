@@ -3,6 +3,7 @@
 --
 --   name, use_id, pool, key, traits    from the coordinator; also state, schema and trace
 --   dispatched, stream, entry          since when and where it is queued
+--   withheld_from                      where it was queued before a pause took it out
 --   token, owner                       the worker that holds it now
 --   writes                             how often that worker has sent progress
 --   running                            that worker has the tool, and has been allowed to run it
@@ -46,6 +47,12 @@ local function queue_call(c, call, stream, started_record)
   call.stream, call.token, call.owner, call.running, call.writes = stream, nil, nil, nil, nil
   call.entry = offer(stream, 'conversation', c.key, 'call', call.id, 'record', started_record)
   store_call(c, call)
+end
+
+local function move_call(c, call, stream)
+  local entry = redis.call('XRANGE', P .. call.stream, call.entry, call.entry)[1]
+  remove(call.stream, call.entry)
+  queue_call(c, call, stream, fields_of(entry).record)
 end
 
 local ERRAND_RESULT_MS = 60000
@@ -128,7 +135,6 @@ end
 
 -- Its worker is gone, or going: run it again elsewhere if that is allowed.
 local function reclaim_call(c, call, stream, why)
-  local entry = redis.call('XRANGE', P .. call.stream, call.entry, call.entry)[1]
   local stopping = redis.call('HGET', c.state, 'stopped') == c.turn
   if stopping or call.started and not (call.traits.read_only or call.traits.idempotent) then
     return stop_siblings(c, call, give_up(c, call, why))
@@ -136,6 +142,5 @@ local function reclaim_call(c, call, stream, why)
   if call.running then
     append(c, '{"type":"call_requeued","call":"' .. call.id .. '","reason":' .. cjson.encode(why) .. '}')
   end
-  remove(call.stream, call.entry)
-  queue_call(c, call, stream, fields_of(entry).record)
+  move_call(c, call, stream)
 end

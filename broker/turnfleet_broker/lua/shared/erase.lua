@@ -65,7 +65,7 @@ local function erase(c)
   for term in string.gmatch((redis.call('HGET', c.state, 'terms') or '') .. ' state:' .. c.listed, '%S+') do
     redis.call('ZREM', P .. 'index:' .. term, c.key)
   end
-  for _, index in ipairs({'timers', 'expiry', 'held'}) do redis.call('ZREM', P .. index, c.key) end
+  for _, index in ipairs({'timers', 'expiry', 'held', 'released'}) do redis.call('ZREM', P .. index, c.key) end
   for _, kind in ipairs({'state:', 'log:', 'live:', 'inbox:', 'open:', 'asks:', 'children:', 'assets:'}) do redis.call('UNLINK', P .. kind .. c.key) end
   loaded[c.key] = nil
   publish('watch:' .. c.key, bare_frame(c))

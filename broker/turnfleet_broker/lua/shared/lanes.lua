@@ -59,7 +59,7 @@ local function end_turn(c, turn, record)
     redis.call('HDEL', c.state, 'reply:' .. turn)
     post_record(c, 'outbox:replies', 'result', 'reply_to', f[2])
   end
-  if c.is_root then post_webhook(c, 'result') end
+  if c.is_root and not string.find(turn, '^idle%-') then post_webhook(c, 'result') end
 end
 
 local function next_in_lanes(stream)

@@ -18,10 +18,21 @@ local function unpost_all(key)
   for _, place in ipairs(redis.pcall('SMEMBERS', P .. 'posted:' .. key)) do unpost(key, string.match(place, '(%S+) (%S+)')) end
 end
 
+-- In ms, of the entries that are neither delivered nor given up. Infinite without any.
+local function age_of_newest_owed(key)
+  local age = math.huge
+  for _, place in ipairs(redis.pcall('SMEMBERS', P .. 'posted:' .. key)) do
+    local stream, at = string.match(place, '(%S+) (%d+)')
+    if stream ~= 'dead' then age = math.min(age, math.max(0, NOW - at)) end
+  end
+  return age
+end
+
 local function bury(key, ...)
   if redis.call('XLEN', P .. 'dead') >= MOST_DEAD_LETTERS then
     local oldest = redis.call('XRANGE', P .. 'dead', '-', '+', 'COUNT', 1)[1]
     unpost(oldest[2][2], 'dead', oldest[1])
+    redis.call('HINCRBY', P .. 'meta', 'dropped_letters', 1)
   end
   return post(key, 'dead', ...)
 end

@@ -1,4 +1,4 @@
--- uses: conversation
+-- uses: calls
 -- A rule in `pauses` is some index terms. A conversation that has them all, or is paused by name, starts no step and
 -- no write, and neither do its sub-agents. It waits in `held`, without a ticket.
 
@@ -24,14 +24,47 @@ local function is_paused(c)
   return root.paused ~= ''
 end
 
+-- Once, however often it is held again while nothing happens.
+local function tell_of_pause(c)
+  local next_in_line = c.turn == '' and open_envelope(redis.call('LINDEX', P .. 'inbox:' .. c.key, 0) or '')
+  local notice = '{"type":"notice","code":"paused","message":"Waiting: an operator has paused the conversation.","turn":"'
+    .. (next_in_line and next_in_line.turn or c.turn) .. '"}'
+  local last = redis.call('XRANGE', P .. 'log:' .. c.key, c.tail, c.tail)[1]
+  if not last or last[2][2] ~= notice then append(c, notice) end
+end
+
+-- To its coordinator a pause is a lost claim, so going on later is the same as after a crash.
 local function hold(c)
+  if c.phase == 'running' then
+    publish('to:' .. c.owner, bare_frame(c))
+    release(c)
+  end
   set(c, 'phase', 'paused')
   redis.call('ZADD', P .. 'held', NOW, c.key)
+  tell_of_pause(c)
   save(c)
 end
 
--- They become timers that are due, which are queued a few at a time. Those that are still paused are held again.
+-- The timers queue them, a few at a time. Those that are still paused are held again.
 local function release_held()
-  redis.call('ZUNIONSTORE', P .. 'timers', 2, P .. 'timers', P .. 'held', 'AGGREGATE', 'MIN')
+  redis.call('ZUNIONSTORE', P .. 'released', 2, P .. 'released', P .. 'held', 'AGGREGATE', 'MIN')
   redis.call('UNLINK', P .. 'held')
+end
+
+-- A write that was dispatched before the pause waits in a stream that nobody reads, until the next claim.
+local function withhold(c, call)
+  call.withheld_from = call.stream
+  move_call(c, call, 'withheld')
+  set(c, 'withheld', '1')
+  if c.phase == 'queued' then save(c) else hold(c) end
+end
+
+local function requeue_withheld(c)
+  if redis.call('HDEL', c.state, 'withheld') == 0 then return end
+  for _, call in ipairs(open_calls(c)) do
+    if call.stream == 'withheld' then
+      append(c, '{"type":"call_requeued","call":"' .. call.id .. '","reason":"the pause is over"}')
+      move_call(c, call, call.withheld_from)
+    end
+  end
 end
