@@ -7,10 +7,11 @@ from pathlib import Path
 
 from tests.support.fleet import MODEL, app, ask, first, until
 from tests.support.servers import Server
-from turnfleet import Agent, Attachment, Hooks, ToolContext, tool
+from turnfleet import Agent, Attachment, Hooks, Selection, ToolContext, tool
 from turnfleet.testing import Call, Fault, Fleet, Reply, Thinking
 
 NAMESPACE, CONVERSATION = "sample", "c/1 {ü}"
+CUSTOMER, PAUSED = Selection(labels={"customer": "u9 {ü}"}), Selection(tenant="t/2")
 
 
 @tool(read_only=True)
@@ -42,16 +43,25 @@ def _script():
 
 
 async def _tell(server):
-    """Two finished turns, a compaction, a turn that waits for approval, and one that is queued behind it."""
+    """Two finished turns, a compaction, a turn that waits for approval, and one that is queued behind it.
+
+    Beside them, another tenant's conversation that a rule holds, and a dead letter.
+    """
     async with Fleet(APP, list(_script()), redis_url=server.url, namespace=NAMESPACE) as running:
         client, where = running.client, {"conversation": CONVERSATION}
         attached = [Attachment("A receipt.", "receipt.txt")]
-        turn = await client.send("a", "Refund A17.", context={"customer": "u9"}, attachments=attached, **where)
+        whose = {"context": {"customer": "u9"}, "labels": CUSTOMER.labels}
+        turn = await client.send("a", "Refund A17.", attachments=attached, **whose, **where)
         await client.approve(CONVERSATION, (await first(turn, "approval_requested")).call_id, by="supervisor")
         await ask(running, "/cost", **where)
         await (await client.compact(CONVERSATION)).result()
         await first(await client.send("a", "More.", idempotency_key="waiting", **where), "approval_requested")
         await client.send("a", "Thanks.", idempotency_key="queued", **where)
+        await client.admin.pause(PAUSED)
+        held = await client.for_tenant(PAUSED.tenant).send("a", "Hello?", conversation="held", idempotency_key="held")
+        await first(held, "status", code="paused")
+        server.client.xadd(f"{NAMESPACE}:intake", {"agent": "b", "input": "Hi.", "labels": json.dumps(CUSTOMER.labels)})
+        await until(lambda: not server.client.xlen(f"{NAMESPACE}:intake"))
         await until(lambda: not running.coordinators[0].leases)
 
 
@@ -68,7 +78,7 @@ def _dump(redis):
 
 
 def _is_a_workers(key):
-    return any(part in key for part in (b":idle:", b":consumers:", b":offers"))
+    return any(part in key for part in (b":idle:", b":consumers:", b":offers", b":workers"))
 
 
 def _as_text(value):

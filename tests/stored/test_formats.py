@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.stored.story import APP, CONVERSATION
+from tests.admin.helpers import ids, stored
+from tests.stored.story import APP, CONVERSATION, CUSTOMER, PAUSED
 from tests.support.fleet import log_of
+from turnfleet import Selection
 from turnfleet_broker.records import FORMAT, Corrupt
 
 
@@ -24,9 +26,12 @@ def restore(redis, sample, namespace):
             (redis.rpush if kind == "list" else redis.sadd)(key, *value)
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-async def test_a_stored_conversation_opens_whole_and_goes_on(fleet, real_redis, namespace, version):
-    restore(real_redis.client, Path(__file__).with_name(f"format-{version}.json"), namespace)
+@pytest.fixture(autouse=True, params=range(1, FORMAT + 1))
+def sample(request, real_redis, namespace):
+    restore(real_redis.client, Path(__file__).with_name(f"format-{request.param}.json"), namespace)
+
+
+async def test_a_stored_conversation_opens_whole_and_goes_on(fleet, namespace):
     running = await fleet(APP, ["Refunded again.", "You are welcome."], namespace=namespace)
     client = running.client
 
@@ -42,3 +47,25 @@ async def test_a_stored_conversation_opens_whole_and_goes_on(fleet, real_redis, 
     assert "They were refunded 100 cents for A17." in resumed.first_prompt
     assert running.api.rejected == []
     assert await log_of(running, CONVERSATION, Corrupt) == []
+
+
+async def test_a_stored_pause_holds_and_can_be_lifted(fleet, namespace):
+    client = (await fleet(APP, ["Hello."], namespace=namespace)).client
+    assert (await client.admin.status()).pauses == [PAUSED]
+    assert await ids(client, Selection(state="paused")) == ["held"]
+
+    await client.admin.resume(PAUSED)
+
+    held = await client.for_tenant(PAUSED.tenant).send("a", "Hello?", conversation="held", idempotency_key="held")
+    assert (await held.result()).text == "Hello."
+
+
+async def test_a_stored_label_finds_and_erases_all_that_is_its_own(fleet, real_redis, namespace):
+    client = (await fleet(APP, namespace=namespace)).client
+    assert await ids(client, Selection(labels=CUSTOMER.labels, agent="a", state="waiting")) == [CONVERSATION]
+    assert [letter.fields["input"] for letter in (await client.admin.dead_letters(CUSTOMER)).letters] == ["Hi."]
+
+    await client.admin.delete(CUSTOMER)
+
+    left = repr(stored(real_redis.client, namespace))
+    assert "u9" not in left and "default:c" not in left
