@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from turnfleet_broker.content import MAX_INPUT_BYTES, check_image, clean_text
+from turnfleet_broker.content import MAX_INPUT_BYTES, clean_text, refusing_at
 from turnfleet_broker.errors import InvalidRequest, TooLarge
+from turnfleet_broker.media import check_image
 
 _MAX_TITLE_CHARACTERS = 500
 _TOO_LARGE = f"it takes the input over {MAX_INPUT_BYTES // 2**20} MB (images and PDFs count as base64)"
@@ -60,16 +61,13 @@ def attachment_blocks(attachments: Sequence[Attachment]) -> list[_Block]:
     images = sum(isinstance(each.data, bytes) and bool(_IMAGE.match(each.data)) for each in attachments)
     blocks, size = [], 0
     for index, attachment in enumerate(attachments):
-        try:
+        with refusing_at(f"attachment {attachment.name!r:.200}" if attachment.name else f"attachments[{index}]"):
             if len(attachment.data) > MAX_INPUT_BYTES:
                 raise TooLarge(_TOO_LARGE)
             blocks.append(_block(attachment, images))
             size += len(blocks[-1]["source"]["data"].encode())
             if size > MAX_INPUT_BYTES:
                 raise TooLarge(_TOO_LARGE)
-        except InvalidRequest as error:
-            label = f"attachment {attachment.name!r:.200}" if attachment.name else f"attachments[{index}]"
-            raise type(error)(f"{label}: {error}") from None
     return blocks
 
 

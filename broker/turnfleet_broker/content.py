@@ -1,27 +1,16 @@
 """Checks content before it is stored, since the API would reject it in every later request of the conversation."""
 
 import base64
-import io
-import re
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import msgspec
 
 from turnfleet_broker.errors import InvalidRequest, TooLarge
-
-if TYPE_CHECKING:
-    import PIL.Image
+from turnfleet_broker.media import check_image, check_pdf
 
 MAX_INPUT_BYTES = 32 * 2**20
-
-# The API's limits.
-MAX_IMAGE_BYTES = 10 * 2**20 * 3 // 4  # 10 MB once in base64
-MAX_IMAGE_SIDE = 8000
-MAX_IMAGES = 600
-MANY_IMAGES = 20
-MAX_SIDE_AMONG_MANY = 2000
-MAX_PDF_PAGES = 600
 
 _RESERVED_BLOCKS = frozenset({"tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use"})
 _TOO_LARGE = f"the input is over {MAX_INPUT_BYTES // 2**20} MB"
@@ -35,47 +24,17 @@ def clean_text(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def open_image(data: bytes) -> tuple["PIL.Image.Image", str]:
-    """The image, of which only the header has been read, and its media type."""
-    import PIL.Image  # slow to import, and most processes never see an image
+def is_clean_text(value: object) -> bool:
+    return isinstance(value, str) and clean_text(value) == value
 
-    media_type, complete = _identify_image(data)
+
+@contextmanager
+def refusing_at(place: str) -> Iterator[None]:
+    """Begin the message of an `InvalidRequest` with the place of the fault."""
     try:
-        if complete:
-            return PIL.Image.open(io.BytesIO(data), formats=[media_type.removeprefix("image/")]), media_type
-    except PIL.Image.DecompressionBombError:
-        raise InvalidRequest(f"the image has too many pixels; the limit is {MAX_IMAGE_SIDE} a side") from None
-    except Exception:  # Pillow's parsers raise all sorts
-        pass
-    raise InvalidRequest(f"the image ({media_type}) is damaged or cut off")
-
-
-def check_image(data: bytes, *, among: int = 1) -> str:
-    """Return the media type of an image that the API accepts in a message with `among` images in all."""
-    if among > MAX_IMAGES:
-        raise InvalidRequest(f"there are {among} images; the limit is {MAX_IMAGES}")
-    if len(data) > MAX_IMAGE_BYTES:
-        raise TooLarge(f"the image has {len(data):,} bytes; the limit is {MAX_IMAGE_BYTES:,} (10 MB in base64)")
-    image, media_type = open_image(data)
-    width, height = image.size
-    limit = MAX_SIDE_AMONG_MANY if among > MANY_IMAGES else MAX_IMAGE_SIDE
-    if max(width, height) > limit:
-        condition = f" with over {MANY_IMAGES} images" if among > MANY_IMAGES else ""
-        raise InvalidRequest(f"the image is {width}x{height} pixels; the limit is {limit} a side{condition}")
-    return media_type
-
-
-def _identify_image(data: bytes) -> tuple[str, bool]:
-    """The media type, and whether the file's end is there."""
-    if data.startswith(b"\x89PNG\r\n\x1a\n"):
-        return "image/png", data.rfind(b"IEND") > 0
-    if data.startswith(b"\xff\xd8\xff"):
-        return "image/jpeg", data.rfind(b"\xff\xd9") > 0
-    if data.startswith((b"GIF87a", b"GIF89a")):
-        return "image/gif", data.rfind(b"\0;") > 0
-    if data.startswith(b"RIFF") and data[8:12] == b"WEBP":
-        return "image/webp", len(data) >= 8 + int.from_bytes(data[4:8], "little")
-    raise InvalidRequest("the image is not a JPEG, PNG, GIF or WebP file")
+        yield
+    except InvalidRequest as error:
+        raise type(error)(f"{place}: {error}") from None
 
 
 def encode_input(input: str | Sequence[Mapping[str, Any]]) -> bytes:
@@ -96,7 +55,7 @@ def _text_input(text: str) -> list[_Block]:
         raise TooLarge(_TOO_LARGE)
     if not text or text.isspace():
         raise InvalidRequest("the input is empty or only whitespace")
-    return [{"type": "text", "text": _to_builtin(text)}]
+    return [{"type": "text", "text": to_builtin(text)}]
 
 
 def _block_input(input: object) -> list[_Block]:
@@ -106,7 +65,7 @@ def _block_input(input: object) -> list[_Block]:
         raise InvalidRequest("the input is empty")
     # A deep copy, so that the caller's blocks stay as they are. Bytes are kept from turning into base64 text unseen.
     blocks: list[_Block] = msgspec.to_builtins(
-        list(input), builtin_types=(bytes, bytearray, memoryview), str_keys=True, enc_hook=_to_builtin
+        list(input), builtin_types=(bytes, bytearray, memoryview), str_keys=True, enc_hook=to_builtin
     )
     if _characters(blocks) > MAX_INPUT_BYTES:
         raise TooLarge(_TOO_LARGE)
@@ -114,14 +73,12 @@ def _block_input(input: object) -> list[_Block]:
     images = sum(block["type"] == "image" for _, block in placed)
     for place, block in placed:
         block.pop("cache_control", None)  # A request has four breakpoints, and the coordinator places them.
-        try:
+        with refusing_at(place):
             _check_block(block, images)
-        except InvalidRequest as error:
-            raise type(error)(f"{place}: {error}") from None
     return blocks
 
 
-def _to_builtin(value: object) -> object:
+def to_builtin(value: object) -> object:
     if isinstance(value, str):
         return str.__str__(value)  # msgspec refuses subclasses.
     if isinstance(value, Mapping):
@@ -174,18 +131,7 @@ def _check_block(block: _Block, images: int) -> None:
         case {"type": "document", "source": {"type": "base64"} as source}:
             if source.get("media_type") != "application/pdf":
                 raise InvalidRequest(f"media_type is {source.get('media_type')!r}, but a base64 document must be a PDF")
-            _check_pdf(_decode_base64(source.get("data")))
-
-
-def _check_pdf(data: bytes) -> None:
-    if b"%PDF-" not in data[:1024]:
-        raise InvalidRequest('the document is not a PDF file; send plain text with a source of type "text"')
-    if b"%%EOF" not in data:
-        raise InvalidRequest("the PDF file is cut off")
-    # Either count alone may be too high. Pages in compressed streams escape both, and are left to the API.
-    declared = max(map(int, re.findall(rb"/Count\s+(\d{1,9})", data)), default=0)
-    if (pages := min(declared, len(re.findall(rb"/Type\s*/Page\b", data)))) > MAX_PDF_PAGES:
-        raise InvalidRequest(f"the PDF file has {pages} pages; the limit is {MAX_PDF_PAGES}")
+            check_pdf(_decode_base64(source.get("data")))
 
 
 def _decode_base64(data: object) -> bytes:

@@ -3,20 +3,20 @@
 import base64
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import msgspec
 
-from turnfleet_broker.content import MANY_IMAGES, MAX_IMAGES, MAX_INPUT_BYTES, check_image, encode_input
+from turnfleet_broker.content import MAX_INPUT_BYTES, encode_input, refusing_at, to_builtin
 from turnfleet_broker.errors import InvalidRequest, TooLarge
+from turnfleet_broker.media import MANY_IMAGES, MAX_IMAGES, check_image
+from turnfleet_broker.transcript import THINKING
 
 MAX_MESSAGES = 50_000  # Half of the API's limit, which leaves the conversation room to go on.
 
 _TOO_LARGE = f"the history is over {MAX_INPUT_BYTES // 2**20} MB"
 _IDENTIFIER = re.compile(r"[A-Za-z0-9_-]{1,128}")
-_THINKING = ("thinking", "redacted_thinking")  # Their signatures bind them to another prompt.
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 _SOURCES = {"image": ("base64", "url", "file"), "document": ("base64", "url", "file", "text", "content")}
 
@@ -56,15 +56,15 @@ def _checked_blocks(messages: object) -> Iterator[_Placed]:
         raise InvalidRequest(f"the history has {len(messages):,} messages; the limit is {MAX_MESSAGES:,}")
     size = 0
     for index, message in enumerate(messages):
-        with _at(f"history[{index}]"):
+        with refusing_at(f"history[{index}]"):
             role, content = _role_and_content(message)
             encoded = _encode(content)
             size += len(encoded)
             if size > MAX_INPUT_BYTES:
                 raise TooLarge(_TOO_LARGE)
         for position, block in enumerate(msgspec.json.decode(encoded)):  # A copy, of nothing but JSON's types.
-            with _at(place := f"history[{index}].content[{position}]"):
-                if _kind(block) not in _THINKING:
+            with refusing_at(place := f"history[{index}].content[{position}]"):
+                if _kind(block) not in THINKING:  # Its signature binds it to another prompt.
                     yield _Placed(place, role, _user_block(block) if role == "user" else _assistant_block(block))
 
 
@@ -84,21 +84,17 @@ def _role_and_content(message: object) -> tuple[str, Sequence[object]]:
 
 def _encode(content: Sequence[object]) -> bytes:
     try:
-        return msgspec.json.encode(content, enc_hook=_to_builtin)
+        return msgspec.json.encode(content, enc_hook=_simplify)
     except UnicodeEncodeError:
         raise InvalidRequest("it holds a lone surrogate, which is not valid Unicode") from None
     except (TypeError, RecursionError) as error:
         raise InvalidRequest(f"it cannot be encoded as JSON: {error}") from None
 
 
-def _to_builtin(value: object) -> object:
-    if isinstance(value, str):
-        return str.__str__(value)  # msgspec refuses subclasses.
-    if isinstance(value, Mapping):
-        return dict(value)
+def _simplify(value: object) -> object:
     if hasattr(value, "model_dump"):  # A block of a reply, as the SDK returned it.
         return value.model_dump(mode="json", by_alias=True, exclude_none=True)
-    raise TypeError(f"it holds a value of type {type(value).__name__}")
+    return to_builtin(value)
 
 
 def _kind(block: object) -> str:
@@ -174,7 +170,7 @@ def _check_images_together(placed: Sequence[_Placed]) -> None:
     if len(images) > MANY_IMAGES:
         for place, source in images:
             if source["type"] == "base64":
-                with _at(place):
+                with refusing_at(place):
                     check_image(base64.b64decode(source["data"]), among=len(images))
 
 
@@ -231,11 +227,3 @@ class _Calls:
             if call_id not in results:
                 raise InvalidRequest(f"{place}: the call {call_id!r} has no result in the next message")
         return [results[call_id] for call_id in asked] + others
-
-
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InvalidRequest as error:
-        raise type(error)(f"{place}: {error}") from None

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.tools.images import GIF, JPEG, WEBP, png
-from turnfleet_broker.content import MAX_IMAGE_BYTES, MAX_INPUT_BYTES, check_image, clean_text, encode_input
+from turnfleet_broker.content import MAX_INPUT_BYTES, clean_text, encode_input
 from turnfleet_broker.errors import InvalidRequest
+from turnfleet_broker.media import MAX_IMAGE_BYTES, check_image
 
 FILES = {"image/png": png(), "image/jpeg": JPEG, "image/gif": GIF, "image/webp": WEBP}
 

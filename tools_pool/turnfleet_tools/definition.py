@@ -12,12 +12,10 @@ from turnfleet_broker.content import clean_text
 from turnfleet_broker.errors import ConfigError
 from turnfleet_broker.records import Traits, encode
 from turnfleet_tools.context import ToolContext
+from turnfleet_tools.functions import is_async, name_of
 from turnfleet_tools.resources import Resource
-from turnfleet_tools.schema import InvalidInput
 from turnfleet_tools.signature import Signature
-from turnfleet_tools.traits import Option, TraitRules, is_async
-
-__all__ = ["InvalidInput", "Tool", "ToolOptions", "checked_name", "checked_timeout", "tool"]
+from turnfleet_tools.traits import Option, TraitRules
 
 if TYPE_CHECKING:  # The defaults let a bare `Tool` mean any tool; `typing` has them only from Python 3.13.
     import typing_extensions
@@ -90,7 +88,7 @@ class Tool(Generic[P, R]):
         read_inputs: Callable[[Callable[..., Any]], Inputs] = Signature,
     ) -> None:
         if name is None:
-            name = getattr(function, "__name__", type(function).__name__)
+            name = name_of(function)
         options = {
             "read_only": read_only,
             "concurrency_safe": concurrency_safe,
@@ -159,7 +157,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
     if function is None:
         return functools.partial(tool, **options)
     if unknown := sorted(options.keys() - ToolOptions.__optional_keys__):
-        name = options.get("name") or getattr(function, "__name__", type(function).__name__)
+        name = options.get("name") or name_of(function)
         raise ConfigError(
             f"tool {name!r}: unknown option {', '.join(unknown)}; there are {', '.join(ToolOptions.__annotations__)}"
         )

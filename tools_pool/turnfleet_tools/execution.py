@@ -21,9 +21,11 @@ from turnfleet_broker.transcript import result_text
 from turnfleet_tools import metrics
 from turnfleet_tools.changes import changes_of
 from turnfleet_tools.context import OutcomeUnknown, ToolContext, ToolError
-from turnfleet_tools.definition import InvalidInput, Tool
+from turnfleet_tools.definition import Tool
+from turnfleet_tools.failures import describe_failure
 from turnfleet_tools.resources import Resource
-from turnfleet_tools.results import UnusableResult, describe_failure, encode_result, has_image
+from turnfleet_tools.results import UnusableResult, encode_result, has_image
+from turnfleet_tools.schema import InvalidInput
 from turnfleet_tools.services import Services
 
 log = logging.getLogger("turnfleet")

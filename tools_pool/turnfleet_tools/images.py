@@ -3,8 +3,8 @@
 import io
 from typing import TYPE_CHECKING, NamedTuple
 
-from turnfleet_broker.content import MAX_SIDE_AMONG_MANY, open_image
 from turnfleet_broker.errors import InvalidRequest
+from turnfleet_broker.media import MAX_SIDE_AMONG_MANY, open_image
 
 if TYPE_CHECKING:
     import PIL.Image

@@ -7,13 +7,12 @@ from typing import Any, Literal
 
 import msgspec
 
-from turnfleet_broker.content import MAX_IMAGE_BYTES, MAX_IMAGES, clean_text
+from turnfleet_broker.content import clean_text
 from turnfleet_broker.errors import InvalidRequest, TurnfleetError
+from turnfleet_broker.media import MAX_IMAGE_BYTES, MAX_IMAGES
 from turnfleet_tools import pydantic_models
 from turnfleet_tools.failures import describe_failure
 from turnfleet_tools.images import fit_image
-
-__all__ = ["Image", "UnusableResult", "describe_failure", "encode_result", "has_image", "to_jsonable"]
 
 MAX_RESULT_BYTES = 32 * 2**20
 NO_OUTPUT = "(no output)"

@@ -1,12 +1,12 @@
 """Running a toolset in a tool worker, and telling the coordinators what it has."""
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Callable, Sequence
 
 from turnfleet_broker.runtime.toolsets import ToolLists
 from turnfleet_broker.settings import Settings
+from turnfleet_broker.waiting import wait_at_most
 from turnfleet_tools.definition import Tool
 from turnfleet_tools.toolset import Toolset, encode_list
 
@@ -40,9 +40,7 @@ class Served:
         Turns wait for a list that has never been published, so a server that is down gets an empty one.
         """
         while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._settings.lease_seconds):
-                    await self._changed.wait()
+            await wait_at_most(self._changed, self._settings.lease_seconds)
             changed = self._changed.is_set()
             self._changed.clear()
             await lists.publish(self.toolset.name, encode_list(self._listed), replace=changed)

@@ -7,8 +7,9 @@ from typing import Any
 
 from turnfleet_broker.errors import ConfigError
 from turnfleet_broker.records import Traits
+from turnfleet_tools.functions import is_async
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("turnfleet")
 
 Predicate = Callable[[dict[str, Any]], object]
 Option = bool | Predicate
@@ -59,12 +60,6 @@ class TraitRules:
             # Only the type: the message may quote the input, which stays out of logs.
             log.warning("the %s predicate of tool %s raised %s", name, self._tool, type(error).__name__)
             return _CAUTIOUS[name]
-
-
-def is_async(function: Callable[..., Any]) -> bool:
-    """Whether this is `async def`, also beneath decorators, which as a rule hand its coroutine on."""
-    function = inspect.unwrap(function, stop=inspect.iscoroutinefunction)
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
 def _checked(name: str, predicate: Predicate) -> Predicate:

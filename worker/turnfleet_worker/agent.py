@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 from os import PathLike
 from typing import Any
 
-from turnfleet_broker.content import clean_text
+from turnfleet_broker.content import is_clean_text
 from turnfleet_broker.errors import ConfigError
 from turnfleet_broker.keys import NAME
 from turnfleet_broker.records import encode
@@ -114,7 +114,7 @@ class Agent:
             model = getattr(self, name)
             if not (isinstance(model, str) and model.strip()) and (name == "model" or model is not None):
                 raise ConfigError(f"{name} must be a model's id, not {model!r}")
-        if self.system is not None and (not isinstance(self.system, str) or clean_text(self.system) != self.system):
+        if self.system is not None and not is_clean_text(self.system):
             raise ConfigError("system must be text, without NUL characters or lone surrogates")
         for name, kind in (
             ("compaction", Compaction),

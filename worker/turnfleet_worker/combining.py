@@ -1,29 +1,18 @@
 """Several hooks as one, for plugins; and several policies as one, for sub-agents."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any, get_args
 
-import anyio.to_thread
-
 from turnfleet_broker.records import Mode
 from turnfleet_tools.context import ToolContext
-from turnfleet_tools.traits import is_async
+from turnfleet_tools.functions import call
 from turnfleet_worker.policy import Allow, Ask, Hooks, Permissions, ToolCall, ToolOutput
 
 _ONLY_LISTEN = ("turn_ended", "idle")
 """What these hooks return means nothing."""
 
 _MODES = get_args(Mode)
-
-
-async def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """A user's callback, which runs in a thread unless it is `async def`."""
-    if is_async(function):
-        return await function(*arguments)
-    answer = await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True)
-    return await answer if asyncio.iscoroutine(answer) else answer  # as from a lambda
 
 
 def strictest(*modes: Mode) -> Mode:

@@ -1,13 +1,13 @@
 """Agents with the tools that tool workers have published for their toolsets."""
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from turnfleet_broker.errors import ConfigError
 from turnfleet_broker.runtime.toolsets import ToolLists
+from turnfleet_broker.waiting import wait_at_most
 from turnfleet_tools.definition import Tool
 from turnfleet_tools.toolset import Toolset, decode_list
 from turnfleet_worker.agent import Agent
@@ -37,9 +37,7 @@ async def follow(
                     known[name] = tools
                 except (ConfigError, ValueError):
                     log.exception("a toolset's list cannot be used", extra={"toolset": name})
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await changed.wait()
+        await wait_at_most(changed, seconds)
 
 
 def resolved(agent: Agent, known: Mapping[str, Sequence[Tool]]) -> Agent:

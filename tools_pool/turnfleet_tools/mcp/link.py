@@ -9,6 +9,7 @@ from typing import Any
 
 from mcp import types
 
+from turnfleet_broker.waiting import wait_at_most
 from turnfleet_tools.context import ToolContext
 from turnfleet_tools.definition import Tool
 from turnfleet_tools.mcp.address import Command, Endpoint
@@ -63,9 +64,7 @@ class Link:
 
     async def _time_to_list(self, connection: Connection) -> bool:
         """Listing now and then also finds a server that hangs, or that changes its tools without a word."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_RELIST_SECONDS):
-                await connection.attention.wait()
+        await wait_at_most(connection.attention, _RELIST_SECONDS)
         connection.attention.clear()
         return connection.usable
 

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from turnfleet_broker.content import MAX_IMAGE_BYTES
 from turnfleet_broker.errors import InvalidRequest
+from turnfleet_broker.media import MAX_IMAGE_BYTES
 from turnfleet_tools.context import ToolContext, ToolError
 from turnfleet_tools.images import fit_image
 from turnfleet_tools.results import Image

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from turnfleet_broker.errors import ConfigError
 from turnfleet_tools.context import ToolContext, ToolError
-from turnfleet_tools.traits import is_async
+from turnfleet_tools.functions import is_async
 from turnfleet_tools.workspace.sandbox import Launcher
 
 Setup = Callable[[ToolContext, Path], object]

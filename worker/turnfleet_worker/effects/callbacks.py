@@ -15,9 +15,9 @@ from turnfleet_broker.records import Answered
 from turnfleet_broker.runtime.batch import Batch
 from turnfleet_tools.changes import changes_of
 from turnfleet_tools.context import ToolContext
+from turnfleet_tools.functions import call
 from turnfleet_tools.results import to_jsonable
 from turnfleet_worker import metrics
-from turnfleet_worker.combining import call
 from turnfleet_worker.driver import Driver
 from turnfleet_worker.effects.questions import QUESTIONS, Question
 from turnfleet_worker.loop.actions import Consult

@@ -12,7 +12,8 @@ from turnfleet_broker.results import Outcome
 from turnfleet_broker.runtime.batch import Batch
 from turnfleet_tools.context import ToolContext, ToolError
 from turnfleet_tools.declared import CALLER_POOL
-from turnfleet_tools.definition import InvalidInput, Tool
+from turnfleet_tools.definition import Tool
+from turnfleet_tools.schema import InvalidInput
 from turnfleet_worker.agent import Agent
 from turnfleet_worker.built_in import SUBAGENT_POOL
 from turnfleet_worker.context import budget

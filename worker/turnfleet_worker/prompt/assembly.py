@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 
-from turnfleet_broker.content import clean_text
+from turnfleet_broker.content import is_clean_text
 from turnfleet_broker.errors import ConfigError
 from turnfleet_tools.context import ToolContext
 from turnfleet_worker.prompt.memory import MemoryFiles
@@ -34,7 +34,7 @@ class Prompt:
     """The same for the day's date, in UTC."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.append, str) or clean_text(self.append) != self.append:
+        if not is_clean_text(self.append):
             raise ConfigError("append must be text, without NUL characters or lone surrogates")
         if not all(each is None or callable(each) for each in (self.system_context, self.user_context)):
             raise ConfigError("system_context and user_context must be functions")

@@ -10,18 +10,11 @@ from typing import Any, get_args, overload
 
 from turnfleet_broker.content import clean_text
 from turnfleet_broker.errors import ConfigError
+from turnfleet_tools.functions import name_of
 from turnfleet_worker.options import Effort
 from turnfleet_worker.prompt.documents import Document, read_document
 from turnfleet_worker.prompt.placeholders import has_placeholder, substitute
-from turnfleet_worker.prompt.sources import (
-    NAME,
-    Location,
-    blaming,
-    check_name,
-    existing_path,
-    sorted_by_name,
-    visible_entries,
-)
+from turnfleet_worker.prompt.sources import NAME, Location, blaming, check_name, load_named, visible_entries
 
 _INVOCATION = re.compile(rf"\s*/({NAME})(?!\S)")
 _MAX_BORROWED_DESCRIPTION = 100
@@ -122,7 +115,7 @@ def command(
     if not callable(run):
         raise ConfigError(f"@command takes its options by keyword, as in @command(name={run!r})")
     if name is None:
-        name = getattr(run, "__name__", type(run).__name__)
+        name = name_of(run)
     if description is None:
         description = (inspect.getdoc(run) or "").partition("\n\n")[0]
     return Command(name, description, run, argument_hint)
@@ -136,17 +129,14 @@ def parse_invocation(text: str) -> tuple[str, str] | None:
 
 def load_commands(*sources: Location | Command) -> tuple[Command, ...]:
     """A path is a Markdown file or a folder of them. A command has its file's name."""
-    found: list[tuple[Command, Path | None]] = []
-    for source in sources:
-        if isinstance(source, Command):
-            found.append((source, None))
-            continue
-        path = existing_path(source, "a path or a function decorated with @command")
-        files = find_command_files(path)
-        if not files:
-            raise ConfigError(f"{path}: expected a .md file, or a folder with some")
-        found += [(_read_command(file), file) for file in files]
-    return sorted_by_name("command", found)
+    return load_named(
+        Command,
+        sources,
+        find=find_command_files,
+        read=_read_command,
+        expected="a path or a function decorated with @command",
+        expected_at_path="a .md file, or a folder with some",
+    )
 
 
 def find_command_files(path: Path) -> list[Path]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 
-from turnfleet_broker.content import clean_text
+from turnfleet_broker.content import clean_text, is_clean_text
 from turnfleet_broker.errors import ConfigError
 from turnfleet_worker.prompt.documents import NotText, read_document, read_text
 from turnfleet_worker.prompt.sources import (
@@ -17,9 +17,8 @@ from turnfleet_worker.prompt.sources import (
     blaming,
     check_inside,
     check_name,
-    existing_path,
+    load_named,
     real_path,
-    sorted_by_name,
     visible_entries,
 )
 
@@ -51,34 +50,31 @@ class Skill:
         object.__setattr__(self, "files", MappingProxyType(dict(sorted(self.files.items()))))
 
     def _check(self) -> None:
-        if not _is_text(self.description) or not self.description.strip():
+        if not is_clean_text(self.description) or not self.description.strip():
             raise ConfigError("it needs a description, as text, of what it does and when to use it")
         if (length := len(self.description.strip())) > MAX_DESCRIPTION_CHARACTERS:
             raise ConfigError(f"its description has {length:,} characters; the limit is {MAX_DESCRIPTION_CHARACTERS:,}")
-        if not _is_text(self.body):
+        if not is_clean_text(self.body):
             raise ConfigError("body must be text, without NUL characters or lone surrogates")
         if not isinstance(self.files, Mapping):
             raise ConfigError(f"files must map paths to text, not be a {type(self.files).__name__}")
         for path, text in self.files.items():
-            if not _is_text(path) or {"", ".", ".."} & set(path.split("/")):
+            if not is_clean_text(path) or {"", ".", ".."} & set(path.split("/")):
                 raise ConfigError(f"{path!r} is not a relative path such as 'references/forms.md'")
-            if not _is_text(text):
+            if not is_clean_text(text):
                 raise ConfigError(f"file {path!r} must be text, without NUL characters or lone surrogates")
 
 
 def load_skills(*sources: Location | Skill) -> tuple[Skill, ...]:
     """A path is a skill's folder, its SKILL.md, or a folder of skills' folders."""
-    found: list[tuple[Skill, Path | None]] = []
-    for source in sources:
-        if isinstance(source, Skill):
-            found.append((source, None))
-            continue
-        path = existing_path(source, "a Skill or a path")
-        files = find_skill_files(path)
-        if not files:
-            raise ConfigError(f"{path}: expected a SKILL.md, a folder with one, or a folder of such folders")
-        found += [(_read_skill(file), file) for file in files]
-    return sorted_by_name("skill", found)
+    return load_named(
+        Skill,
+        sources,
+        find=find_skill_files,
+        read=_read_skill,
+        expected="a Skill or a path",
+        expected_at_path="a SKILL.md, a folder with one, or a folder of such folders",
+    )
 
 
 def find_skill_files(path: Path) -> list[Path]:
@@ -148,7 +144,3 @@ def _text_of(path: Path) -> str | None:
             if path.suffix.lower() in _TEXT_SUFFIXES:  # Not binary but badly saved, and the skill would miss it.
                 raise
             return None
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str) and clean_text(value) == value

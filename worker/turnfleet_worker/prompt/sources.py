@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -62,12 +63,26 @@ def check_name(kind: str, name: object) -> None:
         raise ConfigError(f"a {kind}'s name must be 1 to 64 letters, digits, '_', '.' or '-', not {name!r:.80}")
 
 
-def sorted_by_name(kind: str, found: Iterable[tuple[_Item, Path | None]]) -> tuple[_Item, ...]:
-    """Each item comes with its file, if it has one, so that a clash can name both sides."""
-    seen: dict[str, tuple[_Item, object]] = {}
-    for item, file in found:
-        origin = file or "Python code"
-        if item.name in seen:
-            raise ConfigError(f"two {kind}s are named {item.name!r}: in {seen[item.name][1]} and in {origin}")
-        seen[item.name] = item, origin
-    return tuple(seen[name][0] for name in sorted(seen))
+def load_named(
+    kind: type[_Item],
+    sources: Iterable[object],
+    *,
+    find: Callable[[Path], list[Path]],
+    read: Callable[[Path], _Item],
+    expected: str,
+    expected_at_path: str,
+) -> tuple[_Item, ...]:
+    """Each source is an item, or a path at which to `find` the files of some. They are returned sorted by name."""
+    found: list[tuple[_Item, Path | str]] = []
+    for source in sources:
+        if isinstance(source, kind):
+            found.append((source, "Python code"))
+        elif files := find(path := existing_path(source, expected)):
+            found += [(read(file), file) for file in files]
+        else:
+            raise ConfigError(f"{path}: expected {expected_at_path}")
+    found.sort(key=lambda each: each[0].name)
+    for (one, here), (other, there) in pairwise(found):
+        if one.name == other.name:
+            raise ConfigError(f"two {kind.__name__.lower()}s are named {one.name!r}: in {here} and in {there}")
+    return tuple(item for item, _ in found)
