@@ -37,7 +37,7 @@ def limited(draft: type[Validator]) -> type[Validator]:
         "patternProperties": _pattern_properties,
         "additionalProperties": additional_properties,
     }
-    extended: type[Validator] = validators.extend(draft, keywords)
+    extended: type[Validator] = validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
     return extended
 
 
