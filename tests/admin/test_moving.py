@@ -9,7 +9,7 @@ import pytest
 from tests.admin import story
 from tests.admin.helpers import EVERYTHING, exported, ids, named, reaches, registered, stop_workers, stored
 from tests.support.fleet import all_events, app, ask, call, first, outcomes, until
-from turnfleet import Limits, Permissions, Selection
+from turnfleet import Limits, Permissions, Selection, TurnfleetError
 from turnfleet.testing import Call, Reply
 from turnfleet_broker.client.admin.archive import VERSION
 from turnfleet_broker.client.admin.store import Store
@@ -257,3 +257,12 @@ async def test_a_long_log_odd_spacing_and_a_corrupt_entry_each_stay_on_their_lin
         {"type": "corrupt"},
     ]
     assert json.loads((await exported(client))[0]) == json.loads(line)
+
+
+async def test_an_export_does_not_pass_over_a_conversation_that_has_lost_its_log(fleet, real_redis):
+    running = await fleet(app(), ["Hello."])
+    await ask(running)
+    real_redis.client.delete(*real_redis.client.keys(f"{running.settings.namespace}:*:log:*"))
+
+    with pytest.raises(TurnfleetError, match="'c' of tenant 'default' is damaged"):
+        await exported(running.client)

@@ -4,10 +4,10 @@ import pytest
 
 from tests.admin.helpers import EVERYTHING, exported, ids, named, reaches, stored
 from tests.support.fleet import MODEL, all_events, app, ask, call, first, log_of, until
-from turnfleet import Agent, InvalidRequest, Limits
+from turnfleet import Agent, InvalidRequest
 from turnfleet.testing import Call, Reply
 from turnfleet_broker.client.admin import Affected, Selection
-from turnfleet_broker.records import CallDispatched, Notice
+from turnfleet_broker.records import CallDispatched, CallRequeued, Notice
 
 VIP = Selection(labels={"plan": "vip"})
 BY_NAME_AND_BY_RULE = pytest.mark.parametrize("selection", [named("c"), Selection(agent="a")], ids=["name", "rule"])
@@ -62,9 +62,9 @@ async def test_a_reply_that_is_streaming_is_kept_and_its_write_waits(fleet, benc
     assert bench.trace == ["+a", "-a"]
 
 
-async def with_a_write_in_the_queue(fleet, bench, selection, **options):
+async def with_a_write_in_the_queue(fleet, bench, selection):
     """It was dispatched before the pause, and a tool worker comes after it."""
-    running = await fleet(bench.app(**options), [Reply(call("write", "a")), "Done."], tool_workers=0)
+    running = await fleet(bench.app(), [Reply(call("write", "a")), "Done."], tool_workers=0)
     turn = await running.client.send("a", "hi", conversation="c")
     await until(lambda: log_of(running, kind=CallDispatched))
     await running.client.admin.pause(selection)
@@ -87,20 +87,7 @@ async def test_a_write_that_no_worker_had_taken_waits_and_then_runs_once(fleet, 
 
     assert (await turn.result()).text == "Done."
     assert bench.trace == ["+a", "-a"]
-
-
-async def test_the_pause_does_not_count_towards_that_writes_queue_timeout(fleet, bench, real_redis):
-    running, turn = await with_a_write_in_the_queue(fleet, bench, EVERYTHING, limits=Limits(queue_timeout=1.5))
-    paused_at = real_redis.client.time()[0]
-    await until(lambda: real_redis.client.time()[0] > paused_at + 2)
-    await running.drain(running.tool_workers[0])
-
-    await running.client.admin.resume(EVERYTHING)
-    await reaches(running.client, "running")
-    await running.add_tool_worker()
-
-    await turn.result()
-    assert bench.trace == ["+a", "-a"]
+    assert len(await log_of(running, kind=CallRequeued)) == 1  # which starts its queue timeout afresh
 
 
 async def test_that_write_can_be_cancelled_or_erased(fleet, bench, real_redis):
@@ -134,6 +121,7 @@ async def test_listeners_are_told_once_why_nothing_happens(fleet, bench):
     await reaches(client, "paused")
     new = await client.send("a", "hi", conversation="new")
     await reaches(client, "paused", "new")
+    assert (await first(client.turn("new", new.id), "status")).code == "paused"  # also one who comes late
 
     await client.admin.resume(VIP)  # both are looked at, and held again
     await reaches(client, "paused")

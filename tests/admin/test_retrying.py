@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.admin.helpers import EVERYTHING, named, reaches
-from tests.support.fleet import app, ask, call, log_of
+from tests.support.fleet import app, ask, call, log_of, until
 from turnfleet import Selection
 from turnfleet.testing import Fault, Reply
 from turnfleet_broker.records import TurnStarted
@@ -45,12 +45,29 @@ async def test_a_retry_has_the_terms_and_the_context_of_the_turn_that_failed(fle
 )
 async def test_an_input_that_got_no_reply_is_sent_again_and_seen_once(fleet, fault):
     running = await fleet(app(), [fault, "Hello."])
-    await ask(running, "Where is A17?")
+    await ask(running, "Where is A17?", hidden=["Be brief."])
 
     await running.client.admin.retry(EVERYTHING)
     await reaches(running.client, "idle")
 
-    assert str(running.api.requests[-1].body["messages"]).count("Where is A17?") == 1
+    seen = str(running.api.requests[-1].body["messages"])
+    assert (seen.count("Where is A17?"), seen.count("Be brief.")) == (1, 1)
+
+
+async def test_a_correction_stays_behind_the_request_that_it_steered(fleet):
+    go = asyncio.Event()
+    running = await fleet(app(), [Reply(go, Fault(529)), BROKEN, "Hello."])
+    turn = await running.client.send("a", "Refund A17.", conversation="c")
+    await until(lambda: running.api.requests)
+    await running.client.send("a", "No, do not.", conversation="c", when_busy="steer")
+    go.set()
+    assert (await turn.result()).status == "failed"
+
+    await running.client.admin.retry(EVERYTHING)
+    await reaches(running.client, "idle")
+
+    seen = str(running.api.requests[-1].body["messages"])
+    assert seen.rindex("Refund A17.") < seen.index("No, do not.")
 
 
 async def test_a_retry_that_fails_can_be_retried(fleet):

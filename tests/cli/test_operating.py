@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.fleet import ask, until
 from turnfleet.testing import Call, Fault, Reply
+from turnfleet_broker.keys import partition_prefix
 
 REFUSED = Fault(500, message="Out of Coffee", headers={"x-should-retry": "false"})
 
@@ -60,6 +61,18 @@ async def test_a_pause_shows_in_status_with_the_command_that_lifts_it(cli, shop)
 
     await cli.run("resume", "--agent", "shop", "--label", "plan=free tier")
     assert (await turn.result()).status == "completed"
+
+
+async def test_status_warns_of_webhooks_without_jobs_and_of_dropped_letters(cli, shop, real_redis):
+    prefix = partition_prefix(shop.settings.namespace, 0, len((await shop.client._connections.namespace()).partitions))
+    for stream in ("outbox:webhooks", "dead"):
+        real_redis.client.xadd(prefix + stream, {"conversation": ""})
+    real_redis.client.hset(f"{prefix}meta", "dropped_letters", 1200)
+
+    shown = (await cli.run("status")).out
+
+    assert "`turnfleet jobs` is not running, and has 1 webhook to deliver." in shown
+    assert "dropped to make room: 1,200." in shown
 
 
 async def test_retry_and_cancel_change_nothing_in_a_dry_run(cli, shop):

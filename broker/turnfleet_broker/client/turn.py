@@ -39,7 +39,9 @@ class Turn:
         """
         started = False
         if after is None:
-            cursor = Cursor.after(self._sent_after or (place := await self._locate()).before or place.tail)
+            cursor = Cursor.after(
+                self._sent_after or (place := await self._locate(to_listen=True)).before or place.tail
+            )
         elif (cursor := Cursor.parse(after)).turn != self.id:
             place = await self._locate()
             if place.end <= cursor.number:
@@ -51,7 +53,7 @@ class Turn:
 
     async def result(self) -> Result:
         """Wait for the turn to end, however long that takes. Raises `NotFound` if it is deleted or lost."""
-        if self._result is None:
+        if self._result is None and not self._sent_after:  # one that we have just sent has hardly ended
             await self._locate()
         if self._result is None:
             self._note(await self._connections.locate_when_ended(self._key, self.id))
@@ -83,8 +85,8 @@ class Turn:
                     yield event
         yield event
 
-    async def _locate(self) -> "_Place":
-        return self._note(await self._connections.run("locate", self._key, self.id))
+    async def _locate(self, to_listen: bool = False) -> "_Place":
+        return self._note(await self._connections.run("locate", self._key, self.id, int(to_listen)))
 
     def _note(self, found: list[Any]) -> "_Place":
         if len(found) < 3:

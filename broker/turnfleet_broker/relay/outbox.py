@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Iterable
-from contextlib import suppress
 
 from turnfleet_broker.connection.shard import Shard
 from turnfleet_broker.namespace import Namespace
+from turnfleet_broker.waiting import wait_at_most
 
 _UNSUBSCRIBE_AFTER_LEASES = 6
 
@@ -18,9 +18,7 @@ class Bell:
         shard.subscribe("outbox", self._hear)
 
     async def wait(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._rung.wait()
+        await wait_at_most(self._rung, seconds)
         self._rung.clear()
 
     def _hear(self, hint: bytes) -> None:

@@ -18,7 +18,7 @@ from turnfleet_broker.client.admin.archive import (
     Queued,
     is_portable,
 )
-from turnfleet_broker.client.admin.finding import Row, batches
+from turnfleet_broker.client.admin.finding import Row, batches, describe
 from turnfleet_broker.client.admin.selection import Selection, labels_of, values_of
 from turnfleet_broker.client.admin.status import workers
 from turnfleet_broker.client.admin.store import Store, is_errand, together
@@ -100,7 +100,7 @@ async def export(store: Store, selection: Selection, with_context: bool) -> Asyn
     async for batch in batches(store, selection):
         live = any(worker.alive and worker.role != "jobs" for worker in (await workers(store))[0])
         for rows in _groups(batch):
-            for line in await together(_line(store, row.key, with_context, live) for row in rows):
+            for line in await together(_line(store, row, with_context, live) for row in rows):
                 if line:
                     yield line
 
@@ -117,14 +117,20 @@ def _groups(rows: list[Row]) -> list[list[Row]]:
     return groups
 
 
-async def _line(store: Store, key: str, with_context: bool, live: bool) -> bytes:
+async def _line(store: Store, row: Row, with_context: bool, live: bool) -> bytes:
     """Empty if it has been deleted meanwhile."""
+    key, (tenant, conversation) = row.key, split_key(row.key)
     try:
         family = await _family(store, key)
         members = {each.key: await _member(store, each, with_context) for each in family}
     except NotFound:
+        if any(now.created == row.created for now in await describe(store, [key])):
+            raise TurnfleetError(
+                f"conversation {conversation!r} of tenant {tenant!r} is damaged: Redis lacks some of its log. "
+                "Delete it, or leave it out of the selection"
+            ) from None
         return b""
-    root, (tenant, conversation) = family[0], split_key(key)
+    root = family[0]
     terms = root.state.get("terms", "").split()
     line = Line(
         version=VERSION,

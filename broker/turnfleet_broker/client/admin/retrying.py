@@ -30,11 +30,12 @@ async def retry(store: Store, row: Row) -> bool:
         return False
     # Named after the conversation's last entry, so that two operators make one turn.
     again = replace(failed, turn=hashlib.blake2b(f"retry {row.tail}".encode(), digest_size=12).hexdigest())
-    if isinstance(entries[-1].record, records.Replied):
+    # Sent again, the request would come after a message that has steered it, and overrule that.
+    if any(isinstance(entry.record, records.Replied | records.TurnJoined) for entry in entries):
         turn, edit = _going_on(again, entries), b""
-    else:  # without a reply there was no write; but the model must not see the request twice
+    else:  # without a reply there was no write; but the model must not see the request or its hidden messages twice
         began = number_of(entries[0].id)
-        turn, edit = again, encode(records.Edited("retry", (records.Span(began, began),)))
+        turn, edit = replace(again, hidden=()), encode(records.Edited("retry", (records.Span(began, began),)))
     verdict = await store.on(row.key, "retry", row.created, row.last_turn, bytes(Envelope(turn)), edit, durable=True)
     if verdict == b"memory_full":
         raise Overloaded(MEMORY_FULL)
@@ -54,7 +55,7 @@ def _going_on(failed: TurnStarted, entries: list[Entry]) -> TurnStarted:
 
 
 async def _up_to_first_reply(store: Store, row: Row) -> list[Entry]:
-    """Of the last turn: its start, its command and its first reply, as far as it has them."""
+    """Of the last turn: its start, its command, what joined it and its first reply, as far as it has them."""
     found = await store.on(row.key, "locate", row.last_turn)
     if len(found) < 4:
         return []
@@ -63,7 +64,7 @@ async def _up_to_first_reply(store: Store, row: Row) -> list[Entry]:
         flat, more = await store.log_page(row.key, after)
         for entry in decode_entries(flat):
             after = entry.id
-            if isinstance(entry.record, TurnStarted | records.Commanded | records.Replied):
+            if isinstance(entry.record, TurnStarted | records.Commanded | records.TurnJoined | records.Replied):
                 entries.append(entry)
             if isinstance(entry.record, records.Replied):
                 return entries

@@ -16,6 +16,7 @@ from turnfleet_broker.client.connections import Connections
 from turnfleet_broker.client.cursor import Cursor
 from turnfleet_broker.errors import NotFound, Unavailable
 from turnfleet_broker.keys import split_key
+from turnfleet_broker.waiting import wait_at_most
 
 MOST_FOLLOWED = 5000
 """Beyond that, the one that has been followed longest gives way."""
@@ -69,9 +70,7 @@ class Tail:
         heartbeat = self._store.namespace.settings.heartbeat_seconds
         due = time.monotonic() + heartbeat
         while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(due - time.monotonic()):
-                    await self._woken.wait()
+            await wait_at_most(self._woken, due - time.monotonic())
             self._woken.clear()
             try:
                 await self._follow_changed()

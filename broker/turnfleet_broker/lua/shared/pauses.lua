@@ -17,7 +17,7 @@ local function is_paused(c)
   if not root or root.paused == '' and #rules == 0 then return false end
   -- A turn that is being stopped must reach its end, and a person who has taken over is not the agent.
   if root.handed_over ~= '' or redis.call('HGET', c.state, 'stopped') == c.turn then return false end
-  local terms = ' ' .. (redis.call('HGET', root.state, 'terms') or '') .. ' '
+  local terms = ' own ' .. (redis.call('HGET', root.state, 'terms') or '') .. ' '  -- `own` marks a tenant's rule
   for _, rule in ipairs(rules) do
     if has_terms(terms, rule) then return true end
   end
@@ -30,7 +30,9 @@ local function tell_of_pause(c)
   local notice = '{"type":"notice","code":"paused","message":"Waiting: an operator has paused the conversation.","turn":"'
     .. (next_in_line and next_in_line.turn or c.turn) .. '"}'
   local last = redis.call('XRANGE', P .. 'log:' .. c.key, c.tail, c.tail)[1]
-  if not last or last[2][2] ~= notice then append(c, notice) end
+  if last and last[2][2] == notice then return end
+  set(c, 'before_pause', c.tail)
+  append(c, notice)
 end
 
 -- To its coordinator a pause is a lost claim, so going on later is the same as after a crash.
