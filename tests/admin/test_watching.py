@@ -10,6 +10,7 @@ from tests.support.servers import Server, acl_url
 from turnfleet import Agent, App, Client, RateLimit, TenantLimits
 from turnfleet.testing import Fault, Reply
 from turnfleet_broker.client.admin import Hold, Selection
+from turnfleet_broker.client.admin.tailing import Tail
 
 
 async def test_status_shows_workers_backlog_and_states(fleet, bench):
@@ -148,6 +149,26 @@ async def test_tail_gives_every_turn_of_a_selection_once_and_nothing_from_before
             await until(lambda: not redis.pubsub_channels(f"{running.settings.namespace}:*:watch:*"))
 
     assert {name: shown(events) for name, events in seen.items()} == {f"c{n}": "Hello." * 4 for n in range(4)}
+
+
+async def test_a_turn_that_ends_while_tail_looks_for_resting_ones_is_shown_once(fleet, real_redis, bench, monkeypatch):
+    running = await fleet(bench.app(), [Reply(call("write", "w", held=True)), "Done.", "Anew."], lease_seconds=0.8)
+    drop_resting = Tail._drop_resting
+
+    async def after_the_turn(tail):
+        if "+w" in bench.trace and seen:
+            bench.release("w")
+            await until(lambda: results(seen))
+        await drop_resting(tail)
+
+    monkeypatch.setattr(Tail, "_drop_resting", after_the_turn)
+    async with tailing(running, real_redis.client, EVERYTHING) as seen:
+        await ask(running)
+        await until(lambda: not real_redis.client.pubsub_channels(f"{running.settings.namespace}:*:watch:*"))
+        await ask(running, conversation="later")
+        await until(lambda: "later" in seen)
+
+    assert [event.type for event in seen["c"]].count("result") == 1
 
 
 async def test_tail_joins_a_turn_under_way_and_outlives_a_delete(fleet, real_redis, bench):

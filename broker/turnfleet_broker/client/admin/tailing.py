@@ -30,6 +30,8 @@ class _Followed:
     def __init__(self, cursor: Cursor) -> None:
         self.cursor = cursor
         self.delivering = False
+        self.rested_at: str | None = None
+        """Its tail, if it was at rest when we last looked."""
 
 
 class Tail:
@@ -99,13 +101,20 @@ class Tail:
                         self._follow(row, self._changed.get(row.key, row.tail))
 
     async def _drop_resting(self) -> None:
-        """Nothing happens to those without a change of state, of which we will hear."""
+        """Nothing happens to those without a change of state, of which we will hear.
+
+        Only at the second look: by then we have heard of its last change, which would have us show its end again.
+        """
         keys = list(self._followed)
         rows = {row.key: row for row in await describe(self._store, keys)}
         for key in keys:
             followed, row = self._followed[key], rows.get(key)
             rests = not row or (row.state not in _WORKING and row.tail == followed.cursor.tail)
-            if rests and not (followed.delivering or followed.cursor.held):
+            if not rests or followed.delivering or followed.cursor.held:
+                followed.rested_at = None
+            elif followed.rested_at != followed.cursor.tail:
+                followed.rested_at = followed.cursor.tail
+            else:
                 self._followed.pop(key).task.cancel()
 
     def _follow(self, row: Row, after: str) -> None:
