@@ -104,7 +104,7 @@ class Loop(asyncio.SelectorEventLoop):
 class _Job(Generic[T]):
     """A task and the thread that waits for it. They share no lock that Ctrl-C or a fork could leave held."""
 
-    def __init__(self, work: Callable[[Self], Awaitable[T]]) -> None:
+    def __init__(self, work: Callable[["_Job[T]"], Awaitable[T]]) -> None:
         self._work, self._loop = work, _this_process_loop()
         self._task: asyncio.Future[T] | None = None
         self._questions: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -139,7 +139,7 @@ class _Job(Generic[T]):
 
     def answer(self, answer: object) -> None:
         self._check_can_wait()
-        self._loop.call_soon_threadsafe(lambda: self._answer.done() or self._answer.set_result(answer))
+        self._loop.call_soon_threadsafe(self._resume, answer)
 
     def result(self) -> T:
         assert self._task
@@ -148,6 +148,10 @@ class _Job(Generic[T]):
     def _start(self) -> None:
         self._task = self._loop.start(self._perform)
         self._task.add_done_callback(self._end)
+
+    def _resume(self, answer: object) -> None:
+        if not self._answer.done():  # else the task has failed meanwhile
+            self._answer.set_result(answer)
 
     def _abandon(self) -> None:
         if self._loop.alive:
