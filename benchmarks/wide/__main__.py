@@ -1,6 +1,8 @@
 import argparse
 import asyncio
 import contextlib
+import itertools
+import math
 import sys
 import time
 from collections.abc import Iterator
@@ -8,7 +10,7 @@ from collections.abc import Iterator
 import uvloop
 
 from benchmarks import app, report, rig, wide
-from benchmarks.wide.cases import CASES, Case
+from benchmarks.wide.cases import CASES, CROWD, Case
 from benchmarks.wide.interfaces import INTERFACES, Interface, ViaClient, ViaCommands
 
 FACTOR = 10
@@ -49,18 +51,23 @@ async def open_interfaces(names: list[str], api_url: str, stack: contextlib.Asyn
     return interfaces
 
 
+async def best_of_three(case: Case, name: str, via: Interface, size: int, good_enough: float) -> float:
+    best = math.inf
+    for _ in range(3):
+        if (best := min(best, await measure(case, name, via, size))) <= good_enough:
+            break
+    return best
+
+
 async def measure_cases(cases: list[Case], interfaces: dict[str, Interface]) -> Costs:
-    """The large sizes come last, since a crowd only grows."""
-    costs = {}
-    for factor in 1, FACTOR:
-        for case in cases:
-            for name, via in interfaces.items():
-                if hasattr(via, case.needs):
-                    # A small run is cheap, and noise in it would hide growth.
-                    runs = range(3 if factor == 1 and name != "CLI" else 1)
-                    costs[case.name, name, factor] = min(
-                        [await measure(case, name, via, case.size * factor) for _ in runs]
-                    )
+    """A case's two sizes are close in time, as the machine's speed drifts. But a crowd can only grow."""
+    costs: Costs = {}
+    groups = [[case] for case in cases if case.unit != CROWD] + [[case for case in cases if case.unit == CROWD]]
+    for group in groups:
+        for factor, case, (name, via) in itertools.product((1, FACTOR), group, interfaces.items()):
+            if hasattr(via, case.needs):
+                enough = math.inf if name == "CLI" else STEEP * costs.get((case.name, name, 1), 0)
+                costs[case.name, name, factor] = await best_of_three(case, name, via, case.size * factor, enough)
     return costs
 
 
@@ -69,7 +76,7 @@ def cost_rows(cases: list[Case], names: list[str], costs: Costs) -> Iterator[lis
         if not (usual := costs.get((case.name, name, 1))):
             return ""
         growth = costs[case.name, name, FACTOR] / usual
-        return f"{usual:,.0f} ({'**' * (growth > STEEP)}{growth:.1f}{'**' * (growth > STEEP)})"
+        return f"{usual:,.{int(usual < 10)}f} ({'**' * (growth > STEEP)}{growth:.1f}{'**' * (growth > STEEP)})"
 
     yield ["Case", "Usual size", *names]
     for case in cases:

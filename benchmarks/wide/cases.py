@@ -17,6 +17,9 @@ from benchmarks.app import prose
 from benchmarks.wide.interfaces import Interface
 from turnfleet import Selection
 
+CROWD = "conversations"
+"""The unit of the cases in which the request stays the same, and only the namespace grows."""
+
 Work = Callable[[], Awaitable[Any]]
 
 
@@ -81,12 +84,12 @@ async def turns(via: Interface, n: int) -> Work:
     return partial(via.ask_all, ["text 200"] * n, conversation=secrets.token_hex(8))
 
 
-@case(10, "turns of 4 steps in a small window", "ask_all")
+@case(5, "turns of 4 steps in a small window", "ask_all")
 async def compaction(via: Interface, n: int) -> Work:
     return partial(via.ask_all, ["steps 4"] * n, "compacting", secrets.token_hex(8))
 
 
-@case(50, "conversations at once", "ask_all")
+@case(30, "conversations at once", "ask_all")
 async def burst(via: Interface, n: int) -> Work:
     return partial(via.ask_all, ["text 200"] * n)
 
@@ -120,7 +123,7 @@ def in_crowd(name: str, needs: str, **arguments: Any) -> None:
         await _crowd(via, n)
         return partial(getattr(via, needs), **arguments)
 
-    CASES.append(Case(name, 10_000, "conversations", needs, prepare))
+    CASES.append(Case(name, 10_000, CROWD, needs, prepare))
 
 
 in_crowd("list", "list")
