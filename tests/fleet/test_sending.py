@@ -7,6 +7,7 @@ from tests.support.fleet import all_events, app, ask, call, first, take_until
 from tests.tools.images import png
 from turnfleet import Agent, App, InvalidRequest, NotFound, Overloaded, UnknownAgent
 from turnfleet.testing import Reply
+from turnfleet_broker.namespace import Namespace
 
 
 def echo(request):
@@ -89,6 +90,22 @@ async def test_a_misspelt_agent_raises_and_names_the_known_ones(fleet):
 
     with pytest.raises(UnknownAgent, match=r"'suport'.*sales, support"):
         await running.client.send("suport", "hi")
+
+
+@pytest.mark.parametrize("coordinators", [0, 1])
+async def test_senders_share_one_look_at_the_agents(fleet, monkeypatch, coordinators):
+    client = (await fleet(app(), echo, coordinators=coordinators, tool_workers=0)).client
+    looks, look = [], Namespace.agents
+    monkeypatch.setattr(Namespace, "agents", lambda *arguments: looks.append(1) or look(*arguments))
+    monkeypatch.setattr("turnfleet_broker.client.connections._NO_AGENTS_SECONDS", 60)
+
+    impatient, *others = (asyncio.create_task(client.send("a", "hi")) for _ in range(5))
+    await asyncio.sleep(0)
+    impatient.cancel()
+    await asyncio.gather(*others)
+    await client.send("a", "hi")
+
+    assert len(looks) == 1
 
 
 async def test_bad_input_raises_and_stores_nothing(fleet):

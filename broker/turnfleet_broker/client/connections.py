@@ -17,6 +17,7 @@ from turnfleet_broker.namespace import Namespace
 from turnfleet_broker.settings import Settings
 
 _AGENTS_SECONDS = 60
+_NO_AGENTS_SECONDS = 1
 
 
 class Connections:
@@ -27,6 +28,7 @@ class Connections:
         self._closed = False
         self._agents: set[str] = set()
         self._agents_until = 0.0
+        self._reading_agents: asyncio.Task[None] | None = None
 
     async def namespace(self, *, create: bool = True) -> Namespace:
         if not self._namespace:
@@ -83,9 +85,25 @@ class Connections:
 
     async def check_agent(self, agent: str) -> None:
         """Any name will do until a worker has registered its own."""
-        if agent in self._agents and time.monotonic() < self._agents_until:
-            return
-        self._agents = await (await self.namespace()).agents(self.timeout)
-        self._agents_until = time.monotonic() + _AGENTS_SECONDS
-        if self._agents and agent not in self._agents:
+        if time.monotonic() >= self._agents_until:
+            if not self._reading_agents or self._reading_agents.done():
+                self._reading_agents = asyncio.create_task(self._read_agents())
+                self._reading_agents.add_done_callback(_overlook_failure)
+            await asyncio.shield(self._reading_agents)  # one for all callers
+        if not self._may_exist(agent):
+            await self._read_agents()  # it may be new since
+        if not self._may_exist(agent):
             raise UnknownAgent(f"there is no agent {agent!r}; the known ones are: {', '.join(sorted(self._agents))}")
+
+    def _may_exist(self, agent: str) -> bool:
+        return not self._agents or agent in self._agents
+
+    async def _read_agents(self) -> None:
+        self._agents = await (await self.namespace()).agents(self.timeout)
+        self._agents_until = time.monotonic() + (_AGENTS_SECONDS if self._agents else _NO_AGENTS_SECONDS)
+
+
+def _overlook_failure(task: asyncio.Task[None]) -> None:
+    """Its callers raise it. If they have all been cancelled, it is not worth a warning."""
+    if not task.cancelled():
+        task.exception()
