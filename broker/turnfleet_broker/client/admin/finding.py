@@ -87,7 +87,7 @@ def matcher(selection: Selection) -> Callable[[Row], bool]:
         terms <= row.terms
         and (named is None or row.key in named)
         and selection.state in (None, row.state)
-        and (selection.reason is None or (row.state == "failed" and selection.admits_reason(row.last_reason)))
+        and (selection.reason is None or (row.last_status == "failed" and selection.admits_reason(row.last_reason)))
     )
 
 
@@ -117,8 +117,8 @@ def places(
     store: Store, selection: Selection, after: Place | None = None, size: int = MAX_PAGE
 ) -> AsyncGenerator[Place]:
     """As far as the indexes can tell, which is all the way for a rule."""
-    state = selection.state or (selection.reason and "failed")
-    terms = [*selection.terms(), *[f"state:{state}"] * bool(state)] or ["all"]
+    state, failed = [f"state:{selection.state}"] * bool(selection.state), ["failed"] * bool(selection.reason)
+    terms = [*selection.terms(), *state, *failed] or ["all"]
 
     async def of_partition(shard: Shard) -> AsyncGenerator[Place]:
         key, created = (after.key, str(after.created)) if after else ("", "")

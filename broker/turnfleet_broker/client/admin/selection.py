@@ -27,7 +27,7 @@ class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
     labels: Mapping[str, str] = {}
     state: State | None = None
     reason: str | None = None
-    """The last turn failed, and its reason holds this text, in either case."""
+    """The turn that ended last failed, with this text in its reason, in either case. Another may be under way."""
     everything: bool = False
     """Calls that change something refuse a selection without a condition, unless this is set."""
 

@@ -30,7 +30,7 @@ local function load_conversation(key)
     gate = f[12] or '', handed_over = f[13] or '',
     listed = f[14] or '',   -- the state under which it is indexed
     failed = f[15] or '', paused = f[16] or '', is_root = not string.find(key, '/', 1, true),
-    old_number = number, old_tail = f[3], added = {}, changes = {},
+    old_number = number, old_tail = f[3], old_failed = f[14] and f[15] or '', added = {}, changes = {},
   }
   return loaded[key]
 end
@@ -56,6 +56,11 @@ local function add_terms(c, terms)
 end
 
 local function index_state(c)
+  if c.failed ~= c.old_failed then  -- unlike `state:failed`, this index keeps it while its next turn waits or runs
+    if c.failed == '' then redis.call('ZREM', P .. 'index:failed', c.key)
+    else redis.call('ZADD', P .. 'index:failed', c.created, c.key) end
+    c.old_failed = c.failed
+  end
   local state = c.phase ~= '' and c.phase or c.turn ~= '' and 'waiting' or c.failed ~= '' and 'failed' or 'idle'
   if state == c.listed then return end
   if c.listed ~= '' then redis.call('ZREM', P .. 'index:state:' .. c.listed, c.key) end

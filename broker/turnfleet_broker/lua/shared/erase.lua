@@ -62,7 +62,7 @@ local function erase(c)
   pcall(close_approvals, c)
   forget_tenant(c)
   unpost_all(c.key)
-  for term in string.gmatch((redis.call('HGET', c.state, 'terms') or '') .. ' state:' .. c.listed, '%S+') do
+  for term in string.gmatch((redis.call('HGET', c.state, 'terms') or '') .. ' failed state:' .. c.listed, '%S+') do
     redis.call('ZREM', P .. 'index:' .. term, c.key)
   end
   for _, index in ipairs({'timers', 'expiry', 'held', 'released'}) do redis.call('ZREM', P .. index, c.key) end
