@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from tests.admin.helpers import EVERYTHING, named, reaches
+from tests.admin.helpers import EVERYTHING, ids, named, reaches
 from tests.support.fleet import app, ask, call, log_of, until
 from turnfleet import Selection
 from turnfleet.testing import Fault, Reply
@@ -26,6 +26,23 @@ async def test_a_retry_goes_on_after_the_writes_that_were_made_and_happens_once(
     assert "a done" in seen
     assert "do not make any that changes something again" in seen
     assert bench.trace == ["+a", "-a"]
+
+
+async def test_a_reason_selects_a_conversation_until_another_of_its_turns_has_ended(fleet):
+    running = await fleet(app(), [BROKEN, BROKEN, BROKEN, "Done."])
+    client, admin, broken = running.client, running.client.admin, Selection(reason="broken")
+    for conversation in "c", "d", "gone":
+        await ask(running, conversation=conversation)
+    await client.delete("gone")
+    assert [(await change(broken)).count for change in (admin.pause, admin.retry)] == [2, 2]
+    for conversation in "c", "d":
+        await reaches(client, "paused", conversation)
+
+    assert (await ids(client, broken), (await admin.delete(broken)).count) == (["d", "c"], 0)
+    assert (await admin.cancel(Selection(reason="broken", tenant="default", conversations=["d"]))).count == 1
+    await admin.resume(broken)
+    await reaches(client, "idle")
+    assert "c" not in await ids(client, broken)
 
 
 async def test_a_retry_has_the_terms_and_the_context_of_the_turn_that_failed(fleet, bench):

@@ -5,6 +5,7 @@ import json
 import aiohttp
 import pytest
 
+from tests.admin.helpers import reaches
 from tests.gateway.web import ADMIN, HI, ROOT, STRANGER, C
 from tests.support.fleet import app, shown, until
 from turnfleet import Unavailable
@@ -67,6 +68,12 @@ async def test_an_admin_changes_only_its_own_tenant_and_only_on_purpose(web):
     assert {each.tenant for each in (await operator.conversations()).conversations} == {"other"}
 
 
+async def test_a_dry_run_that_is_asked_for_in_the_wrong_place_deletes_nothing(web):
+    refused = await web.post("/v1/admin/delete?dry_run=true", ALL, key=ADMIN)
+    assert (refused.status, "'dry_run'" in refused.json["detail"]) == (400, True)
+    assert await web.running.client.exists("c")
+
+
 async def test_a_failed_turn_is_retried(web):
     assert (await admin(web, "retry", {"agent": "a"}))["count"] == 1
     async with web.stream(f"{C}/events") as stream:
@@ -113,3 +120,40 @@ async def test_an_export_that_fails_halfway_cannot_pass_for_whole(web, monkeypat
     monkeypatch.setattr(Admin, "export", export)
     with pytest.raises(aiohttp.ClientPayloadError):
         await web.post("/v1/admin/export", key=ADMIN)
+
+
+@pytest.mark.parametrize("conditions", [{}, {"agent": "a"}, {"conversations": ["c"]}], ids=["tenant", "agent", "name"])
+@pytest.mark.parametrize("pausers", [(ROOT,), (ADMIN, ROOT), (ROOT, ADMIN)], ids=["alone", "second", "first"])
+async def test_an_admin_cannot_lift_an_operators_pause(web, conditions, pausers):
+    for key in pausers:
+        await admin(web, "pause", conditions or ALL, key)
+    turn = await web.send()
+
+    for again in ALL, {"conversations": ["c"]}:
+        assert "still holds 1 of them" in (await admin(web, "resume", again))["notes"][-1]
+    await reaches(web.running.client, "paused")
+    assert (await admin(web, "resume", ALL, ROOT))["count"] == 1
+    assert (await web.result(turn))["status"] == "completed"
+
+
+@pytest.mark.parametrize("conditions", [ALL, {"conversations": ["c"]}], ids=["rule", "name"])
+@pytest.mark.parametrize("key", [ADMIN, ROOT], ids=["admin", "operator"])
+async def test_an_admins_pause_holds_until_either_lifts_it(web, conditions, key):
+    await admin(web, "pause", conditions)
+    turn = await web.send()
+    await reaches(web.running.client, "paused")
+
+    assert (await admin(web, "resume", conditions, key))["count"] == 1
+    assert (await web.result(turn))["status"] == "completed"
+
+
+async def test_an_admin_cannot_use_up_the_rules_of_others(web):
+    answers = [await web.post("/v1/admin/pause", {"labels": {"n": str(n)}}, key=ADMIN) for n in range(11)]
+    assert [each.status for each in answers] == [200] * 10 + [400]
+    await admin(web, "pause", ALL, STRANGER)
+
+    operator = web.running.client.admin
+    for number in range(89):
+        await operator.pause(Selection(tenant=f"t{number}"), as_tenant=True)
+    assert (await web.post("/v1/admin/pause", {"agent": "a"}, key=STRANGER)).status == 400
+    await operator.pause(Selection(tenant="default"))

@@ -55,9 +55,10 @@ async def test_a_bad_request_names_its_cause_and_stores_nothing(serve):
         assert_problem(await web.post(f"{C}/turns{query}", HI, headers={"Last-Event-ID": "7"}), 400, "cursor")
     for wait in "soon", "-1", "nan", "1e9":
         assert_problem(await web.post(f"{C}/turns?wait={wait}", HI), 400, "wait")
+    assert_problem(await web.post(f"{C}/turns?idempotency_key=k", HI), 400, "'idempotency_key'; this route takes: wait")
     assert_problem(await web.post("/v1/conversations/a/b/turns", HI), 404, "%2F")
     assert_problem(await web.get("/v1/conversations//messages"), 404, "no such route")
-    assert_problem(await web.get(f"{C}/turns"), 405, "Not Allowed")
+    assert_problem(await web.get(f"{C}/turns"), 405, "this route takes: OPTIONS, POST")
 
     assert (await web.running.client.admin.conversations()).conversations == []
 

@@ -83,6 +83,11 @@ async def test_a_token_works_on_any_gateway_of_its_namespace_that_still_has_its_
     assert [(await each.get(path, key=None)).status for each in (replica, rotated, elsewhere)] == [200, 401, 401]
 
 
+async def test_a_page_may_add_to_the_query_as_libraries_do(serve):
+    web = await serve(app(), coordinators=0)
+    await web.ok("GET", f"{C}/visible/messages?_=1", key=await token_for(web))
+
+
 async def test_a_stream_ends_when_its_token_expires(serve):
     web = await serve(app(), [Reply("Well", asyncio.Event())])
     await web.send()

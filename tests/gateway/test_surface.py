@@ -21,6 +21,7 @@ RENAMED = {
     "idempotency_key": "Idempotency-Key",
     "selection": "labels",
     "tenant": None,
+    "as_tenant": None,
     "timeout": None,
 }
 RENAMED_IN = {

@@ -54,6 +54,7 @@ class Access:
             request.grant = grant
             if needed:
                 require(grant, needed)
+            request.check_query()
         else:
             raise NotAuthorizedException("this needs an API key, as `Authorization: Bearer KEY`")
 

@@ -39,7 +39,7 @@ class Call(Request[None, None, State]):
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         super().__init__(scope, receive, send)
-        self.raw_headers = dict(scope["headers"])
+        self.raw_headers = dict(list(scope["headers"])[::-1])  # of two with one name the first, as in Litestar
         self._encoded = b""
 
     @property
@@ -54,6 +54,14 @@ class Call(Request[None, None, State]):
     def header(self, name: bytes) -> str | None:
         value = self.raw_headers.get(name)
         return None if value is None else value.decode("latin-1")
+
+    def check_query(self) -> None:
+        """One that is misspelt or misplaced is refused: it might have been `dry_run`."""
+        if self.scope["query_string"]:
+            known = _query_names(self.scope["route_handler"])
+            if unknown := self.query_params.keys() - known:
+                takes = ", ".join(known) or "none"
+                raise InvalidRequest(f"unknown query parameter {min(unknown)!r:.80}; this route takes: {takes}")
 
     async def content(self) -> bytes:
         """The body as it came. Litestar's way to it costs as much as all of `Client.send`."""
@@ -88,6 +96,12 @@ def utf8(header: str | None) -> str | None:
         return header and header.encode("latin-1").decode()
     except UnicodeDecodeError:
         raise InvalidRequest("a header is not UTF-8") from None
+
+
+@cache
+def _query_names(handler: Any) -> list[str]:
+    parameters = handler.parsed_fn_signature.parameters
+    return [name for name, each in parameters.items() if isinstance(each.kwarg_definition, QueryParameter)]
 
 
 @cache

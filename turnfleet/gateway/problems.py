@@ -55,5 +55,7 @@ def _detail(error: HTTPException) -> str:
     if isinstance(error.extra, list):
         return "; ".join(f"{each.get('key', 'a parameter')}: {each['message']}" for each in error.extra)
     if error.detail == HTTPStatus.NOT_FOUND.phrase:
-        return "there is no such route; in an id, write '/' as %2F"
+        return "there is no such route: /openapi.json lists them; in an id, write '/' as %2F"
+    if allowed := (error.headers or {}).get("allow"):
+        return f"this route takes: {', '.join(sorted(allowed.split(', ')))}"
     return error.detail.partition(" for path ")[0]

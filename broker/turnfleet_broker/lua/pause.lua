@@ -1,8 +1,9 @@
 -- uses: calls
--- Pauses one conversation by name, or lets it go on. ARGV: conversation, when it was created, '1' or ''.
+-- Pauses one conversation by name, or lets it go on. The operator's mark is '1', and a tenant's is 'own'.
+-- ARGV: conversation, when it was created, the mark or '', the caller's mark.
 
 local c = load_conversation(ARGV[1])
-if not c or c.created ~= ARGV[2] then return 0 end
+if not c or c.created ~= ARGV[2] or c.paused == '1' and ARGV[4] == 'own' then return 0 end
 
 -- If a rule still holds one of them, it is held again when its turn comes.
 local function free(member)

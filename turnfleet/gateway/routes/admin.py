@@ -118,13 +118,19 @@ def _sighting_frame(sighting: Sighting) -> bytes:
 @post("/pause", operation_id="admin_pause", status_code=200)
 async def pause(request: Call, data: JSONBody[Change]) -> Report:
     """Start no further step or write."""
-    return await request.fleet.admin.pause(data.deliberate(request.fleet.tenant), dry_run=data.dry_run)
+    selection = data.deliberate(request.fleet.tenant)
+    return await request.fleet.admin.pause(selection, dry_run=data.dry_run, as_tenant=_is_tenant(request))
 
 
 @post("/resume", operation_id="admin_resume", status_code=200)
 async def resume(request: Call, data: JSONBody[Change]) -> Report:
-    """Lift a pause."""
-    return await request.fleet.admin.resume(data.deliberate(request.fleet.tenant), dry_run=data.dry_run)
+    """Lift a pause. To lift an operator's needs the scope `fleet` too."""
+    selection = data.deliberate(request.fleet.tenant)
+    return await request.fleet.admin.resume(selection, dry_run=data.dry_run, as_tenant=_is_tenant(request))
+
+
+def _is_tenant(request: Call) -> bool:
+    return "fleet" not in request.grant.scopes
 
 
 @post("/cancel", operation_id="admin_cancel", status_code=200)

@@ -83,12 +83,13 @@ class Admin:
             async for sighting in sightings:
                 yield sighting
 
-    async def pause(self, selection: Selection, *, dry_run: bool = False) -> Report:
+    async def pause(self, selection: Selection, *, dry_run: bool = False, as_tenant: bool = False) -> Report:
         """Start no further step or write. A tenant, an agent or labels make a rule, which holds new ones too."""
-        return await pausing.pause(await self._store_to_change(selection), selection, dry_run)
+        return await pausing.pause(await self._store_to_change(selection), selection, dry_run, as_tenant)
 
-    async def resume(self, selection: Selection, *, dry_run: bool = False) -> Report:
-        return await pausing.resume(await self._store_to_change(selection), selection, dry_run)
+    async def resume(self, selection: Selection, *, dry_run: bool = False, as_tenant: bool = False) -> Report:
+        """With `as_tenant`, it lifts only what was paused with it: the tenant's own pauses, not the operator's."""
+        return await pausing.resume(await self._store_to_change(selection), selection, dry_run, as_tenant)
 
     async def cancel(self, selection: Selection, reason: str = CANCELLED, *, dry_run: bool = False) -> Report:
         """Stop the running turns, and withdraw the queued ones."""
@@ -113,11 +114,15 @@ class Admin:
         """Erase the conversations with all that is theirs, and the dead letters that the selection fits."""
         store = await self._store_to_change(selection)
 
+        def is_meant(row: Row) -> bool:
+            """A reason alone does not condemn one that has gone on since."""
+            return not (selection.reason and row.unfinished and not selection.state)
+
         async def erase(row: Row) -> bool:
             return bool(await store.on(row.key, "delete", row.created, durable=True))
 
         letters = await dead.erase(store, selection, dry_run)
-        report = await change_each(store, selection, dry_run, lambda _: True, erase)
+        report = await change_each(store, selection, dry_run, is_meant, erase)
         if letters:
             report.notes.append(f"This also erases {letters} of the dead letters.")
         return report
