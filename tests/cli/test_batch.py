@@ -67,6 +67,7 @@ async def test_each_line_gets_a_result_and_a_second_run_sends_nothing(batch):
     flags = ["--tenant", "acme", "--context", '{"customer": "nobody"}', "--label", "run=1", "--json"]
     planned = json.loads((await batch.run(*flags, "--dry-run")).out)
     assert (planned["statuses"], batch.asked, batch.out.exists()) == ({"unsent": 3}, {}, False)
+    assert "mistyped" in (await batch.run(*flags, "--dry-run", "--namespace", "mistyped")).error_line
 
     first, second = await batch.run(*flags), await batch.run(*flags)
     rows, summary = batch.rows, json.loads(first.out)

@@ -58,3 +58,23 @@ async def test_a_dev_that_is_killed_leaves_no_process_and_is_not_found(cli, real
     await until(lambda: not any(map(alive, started)), lambda: f"the end of {started}")
     assert (cli.folder / ".turnfleet/dev.json").exists()
     assert discovery.find(cli.folder) is None
+
+
+SCHEDULED = """
+from turnfleet import Agent, App, Schedule, Webhook
+
+hooks = [Webhook("crm", "http://127.0.0.1/unused", secret_env="UNSET")] * {webhooks}
+app = App([Agent("a", model="claude-sonnet-5-6")], schedules=[Schedule("s", "* * * * * *", "a", "go")], webhooks=hooks)
+"""
+
+
+async def test_dev_fires_schedules_and_goes_on_without_webhooks_that_it_cannot_deliver(cli, real_redis, namespace):
+    cli.use(real_redis.url, namespace)
+    (cli.folder / "agent.py").write_text(SCHEDULED.format(webhooks=1))
+    dev = cli.start("dev", "agent:app", "--scripted", "--port", "0")
+    await dev.prints("Schedules and webhooks are off: ")
+    await dev.prints("Ready: a")
+
+    tail = cli.start("tail", "--label", "schedule=s")
+    (cli.folder / "agent.py").write_text(SCHEDULED.format(webhooks=0))
+    await tail.prints("You said: go")

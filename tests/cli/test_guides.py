@@ -32,8 +32,8 @@ async def follow(cli, fleet, page):
     return said
 
 
-async def test_the_guide_to_operating(cli, fleet):
-    said = await follow(cli, fleet, "operating.md")
+async def test_the_guide_to_troubleshooting(cli, fleet):
+    said = await follow(cli, fleet, "troubleshooting.md")
     for done in "Retried", "Paused", "Resumed", "Exported", "Deleted", "Imported":
         assert f"{done} 1 conversation" in said
 

@@ -50,16 +50,16 @@ async def test_list_filters_and_pages(cli, shop):
 
 
 async def test_a_pause_shows_in_status_with_the_command_that_lifts_it(cli, shop):
-    assert (await cli.run("pause", "--agent", "shop", "--label", "plan=free tier")).status == 0
-    turn = await shop.client.send("shop", "Hi", conversation="c3", labels={"plan": "free tier"})
+    assert (await cli.run("pause", "--agent", "shop", "--label", "plan=free  tier")).status == 0
+    turn = await shop.client.send("shop", "Hi", conversation="c3", labels={"plan": "free  tier"})
     await until(lambda: listed(cli, "--state", "paused"))
 
     shown, as_json = await asyncio.gather(cli.run("status"), cli.run("status", "--json"))
     assert "1 paused, 1 failed, 2 idle" in shown.out and re.search(r" coordinator .* 0/2,000 +running", shown.out)
-    assert "turnfleet resume --agent shop --label 'plan=free tier'" in shown.out
+    assert "turnfleet resume --agent shop --label 'plan=free  tier'" in shown.out
     assert {worker["role"] for worker in lines(as_json)[0]["workers"]} == {"coordinator", "tools"}
 
-    await cli.run("resume", "--agent", "shop", "--label", "plan=free tier")
+    await cli.run("resume", "--agent", "shop", "--label", "plan=free  tier")
     assert (await turn.result()).status == "completed"
 
 

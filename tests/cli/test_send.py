@@ -76,7 +76,7 @@ async def test_a_turn_that_nobody_takes_is_remarked_on_and_can_be_cancelled(cli,
     await cli.start("send", "shop", "Me too.", "-c", "c1", patches=impatient).remarks("The message is queued")
     assert (await cli.run("send", "shop", "Hello?", "-c", "c1", "--no-wait")).out == "c1\n"
 
-    assert (await cli.run("cancel", "c1", "--reason", "closing time")).out.endswith(
+    assert (await cli.run("cancel", "c1", "--because", "closing time")).out.endswith(
         "Cancelled the turns of 1 conversation.\n"
     )
     assert (await waiting.ended()).status == 4

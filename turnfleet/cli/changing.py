@@ -15,7 +15,7 @@ from turnfleet.cli.connecting import administer
 from turnfleet.cli.figures import counted
 from turnfleet.cli.options import F, together
 from turnfleet.cli.selecting import as_flags, check_ids, dry_run_option, fleet_options
-from turnfleet.cli.terminal import json_line, one_line
+from turnfleet.cli.terminal import json_line, spelled_out
 from turnfleet_broker.client.admin import Admin, Report, Selection
 from turnfleet_broker.errors import InvalidRequest
 
@@ -99,4 +99,5 @@ class Change:
             lines.append(f"… and {report.count - len(report.sample):,} more")
         skipped = f"; {report.skipped:,} skipped" * bool(report.skipped)
         did = f"Would {self.verb}" if report.dry_run else self.done
-        return "\n".join([*lines, f"{did} {counted(report.count, self.noun)}{skipped}.", *map(one_line, report.notes)])
+        lines.append(f"{did} {counted(report.count, self.noun)}{skipped}.")
+        return "\n".join([*lines, *map(spelled_out, report.notes)])

@@ -1,7 +1,7 @@
 """The client of commands that send and watch, and the operator's."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 
 
 @asynccontextmanager
-async def connect(tenant: str, redis_url: str | None, namespace: str | None) -> AsyncIterator[Client]:
-    async with _unopened(redis_url, namespace, tenant=tenant) as client, client:
+async def connect(
+    tenant: str, redis_url: str | None, namespace: str | None, *, create: bool = True
+) -> AsyncIterator[Client]:
+    async with _unopened(redis_url, namespace, tenant=tenant) as client, client if create else nullcontext():
         yield client
 
 

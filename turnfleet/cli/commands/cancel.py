@@ -11,15 +11,9 @@ from turnfleet_broker.client.admin.admin import CANCELLED
 
 @click.command()
 @selection_options()
-@click.option(
-    "--reason",
-    "why",
-    default=CANCELLED,
-    metavar="TEXT",
-    help="Recorded in the result of each cancelled turn.",
-)
+@click.option("--because", default=CANCELLED, metavar="TEXT", help="Recorded in the result of each cancelled turn.")
 @change_options()
-def cancel(why: str, **flags: Any) -> None:
+def cancel(because: str, **flags: Any) -> None:
     """Stop conversations' running turns, and withdraw their queued ones."""
     change = Change("cancel", "Cancelled the turns of")
-    change.make(lambda admin, chosen, dry: admin.cancel(chosen, why, dry_run=dry), **flags)
+    change.make(lambda admin, chosen, dry: admin.cancel(chosen, because, dry_run=dry), **flags)

@@ -115,7 +115,7 @@ def _send_file(where: dict[str, Any], file: TextIO, out: Path, as_json: bool, **
         raise InvalidRequest("--out must be a file: a later run reads in it what has been done")
 
     async def run() -> Summary:
-        async with connect(**where) as client:
+        async with connect(**where, create=not flags["dry_run"]) as client:
             return await run_batch(client, file, out, defaults, Options(**flags))
 
     try:

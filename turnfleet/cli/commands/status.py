@@ -10,7 +10,7 @@ from turnfleet.cli.columns import table
 from turnfleet.cli.connecting import administer
 from turnfleet.cli.figures import counted, duration
 from turnfleet.cli.selecting import as_flags, fleet_options
-from turnfleet.cli.terminal import json_line, one_line
+from turnfleet.cli.terminal import json_line, one_line, spelled_out
 from turnfleet_broker.client.admin import Backlog, FleetStatus, RateLimit, Worker
 
 _HOLDS = {"credentials": "the API refuses the key or the account", "rate_limit": "the API has asked for a pause"}
@@ -47,7 +47,7 @@ def _sections(fleet: FleetStatus) -> Iterator[str]:
         yield table(["QUEUE", "WAITING", "RUNNING", "OLDEST WAIT"], [*map(_backlog, fleet.backlog)])
     if fleet.rate_limits:
         yield table(["MODEL", "LIMIT ON", "LEFT", "OF", "SOURCE"], [*map(_rate_limit, fleet.rate_limits)])
-    if warnings := [click.style(f"! {one_line(each)}", fg="yellow") for each in _warnings(fleet)]:
+    if warnings := [click.style(f"! {spelled_out(each)}", fg="yellow") for each in _warnings(fleet)]:
         yield "\n".join(warnings)
 
 
