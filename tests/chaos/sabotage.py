@@ -3,11 +3,11 @@
 import hashlib
 import re
 
-from turnfleet_broker.connection.scripts import Script, Scripts
+from turnfleet_broker.connection.scripts import Scripts
 
 KINDS = ("fence", "wait")
 
-TOKEN_CHECK = re.compile(rb"\bc\.token ~= ARGV\[\d+\]")
+TOKEN_CHECK = re.compile(rb"\bc\.token ~= (ARGV\[\d+\]|token\b)")
 
 
 def settings(kind):
@@ -21,8 +21,9 @@ def remove_fence():
     load = Scripts.__missing__
 
     def load_without_fence(scripts, name):
-        source = TOKEN_CHECK.sub(b"false", load(scripts, name).source)
-        scripts[name] = Script(source, hashlib.sha1(source).hexdigest().encode())
+        script = load(scripts, name)
+        source = TOKEN_CHECK.sub(b"false", script.source)
+        scripts[name] = script._replace(source=source, sha=hashlib.sha1(source).hexdigest().encode())
         return scripts[name]
 
     Scripts.__missing__ = load_without_fence

@@ -59,6 +59,7 @@ async def test_a_steering_input_has_the_turns_events_from_any_point_and_one_resu
     running, _ = await busy("All done.")
     steer, _ = [await send(running, text, when_busy="steer") for text in ("also", "and")]
     bench.release("w")
+    await steer.result()  # while it runs, its text may come in other pieces
     events = await all_events(steer)
 
     assert (codes(events), events[1].input.text, shown(events)) == (["queued"], "also", "All done.")

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from turnfleet_broker.connection.link import pack
+from turnfleet_broker.connection.commands import pack
 from turnfleet_broker.connection.topology import Topology
 from turnfleet_broker.connection.url import Address
 from turnfleet_broker.connection.wire import Wire

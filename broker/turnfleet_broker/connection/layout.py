@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from redis import exceptions
 
-from turnfleet_broker.connection.link import Link, NoAnswer, pack, within
+from turnfleet_broker.connection.commands import pack
+from turnfleet_broker.connection.link import Link, NoAnswer, within
 from turnfleet_broker.connection.url import Address
 
 

@@ -5,23 +5,16 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from hiredis import pack_command
 from redis import exceptions
 from redis.asyncio.connection import Connection
 
+from turnfleet_broker.connection.commands import Command, Waiters, join, pack, size_of
 from turnfleet_broker.connection.wire import Wire
 
 _MAX_PATIENCE = 60
 _MAX_BATCH_BYTES = 1 << 20
 _FULL_BATCH = 32
 _MAX_UNDER_WAY = 4
-
-_Batch = list[tuple[bytes, asyncio.Future[Any]]]
-
-
-def pack(*words: str | bytes | float) -> bytes:
-    command: bytes = pack_command(words)  # type: ignore[arg-type]
-    return command
 
 
 async def within(seconds: float, answer: Awaitable[Any]) -> Any:
@@ -59,12 +52,12 @@ class Link:
         """The last batch got no answer, so the next may be waited for much longer."""
         self._loop = asyncio.get_running_loop()
         self._wire: Wire | None = None
-        self._queue: _Batch = []
-        self._under_way: deque[_Batch] = deque()
+        self._queue: list[tuple[Command, asyncio.Future[Any]]] = []
+        self._under_way: deque[list[Waiters]] = deque()
         self._replies: list[Any] = []
         self._deadline: asyncio.TimerHandle | None = None
 
-    def call(self, command: bytes) -> asyncio.Future[Any]:
+    def call(self, command: Command) -> asyncio.Future[Any]:
         future = self._loop.create_future()
         self._queue.append((command, future))
         if len(self._queue) == 1 and not self._under_way:
@@ -75,7 +68,7 @@ class Link:
 
     def abandon(self) -> None:
         """Fail every call that has not been answered, and hang up."""
-        self._under_way.append(self._queue)
+        self._under_way.append([future for _, future in self._queue])
         self._queue = []
         self._fail(exceptions.ConnectionError("the connection was closed"))
 
@@ -88,14 +81,12 @@ class Link:
     def _send(self) -> None:
         if not self._queue:
             return
-        commands: list[bytes] = []
-        size = 0
-        for command, _ in self._queue:
-            commands.append(command)
-            if (size := size + len(command)) > _MAX_BATCH_BYTES:
-                break
-        self._under_way.append(self._queue[: len(commands)])
-        del self._queue[: len(commands)]
+        count = size = 0
+        while count < len(self._queue) and size <= _MAX_BATCH_BYTES:
+            count, size = count + 1, size + size_of(self._queue[count][0])
+        commands, waiters = join(self._queue[:count])
+        self._under_way.append(waiters)
+        del self._queue[:count]
         if self._replicas:
             commands += self.barrier, pack("WAIT", self._replicas, int(self._least_patience * 500))
         self._deadline = self._deadline or self._loop.call_later(self._patience, self._give_up)
@@ -139,12 +130,20 @@ class Link:
             self._settle([error] * len(self._under_way[0]))
 
     def _settle(self, replies: list[Any]) -> None:
-        for (_, future), reply in zip(self._under_way.popleft(), replies, strict=False):
-            if not future.done():
-                (future.set_exception if isinstance(reply, Exception) else future.set_result)(reply)
+        for waiters, reply in zip(self._under_way.popleft(), replies, strict=False):
+            if isinstance(waiters, list):
+                for index, future in enumerate(waiters):
+                    _answer(future, reply if isinstance(reply, Exception) else reply[index])
+            else:
+                _answer(waiters, reply)
         self._replies = []
         if self._deadline:
             self._deadline.cancel()
         self._deadline = self._loop.call_later(self._patience, self._give_up) if self._under_way else None
         if self._queue and not self._under_way:  # not at once: those who have just been answered may join it
             self._loop.call_soon(self._send)
+
+
+def _answer(future: asyncio.Future[Any], reply: Any) -> None:
+    if not future.done():
+        (future.set_exception if isinstance(reply, Exception) else future.set_result)(reply)

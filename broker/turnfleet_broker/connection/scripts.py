@@ -14,6 +14,7 @@ _USES = "-- uses:"
 class Script(NamedTuple):
     source: bytes
     sha: bytes
+    joinable: bool
 
 
 class Scripts(dict[str, Script]):
@@ -31,8 +32,10 @@ class Scripts(dict[str, Script]):
         parts = {"constants": self._constants}
         _gather("shared/base", parts)
         _gather(name, parts)
+        if joinable := "shared/joined" in parts:
+            parts[name] = f"return run_joined(function(ARGV)\n{parts[name]}end)\n"
         source = "".join(parts.values()).encode()
-        script = self[name] = Script(source, hashlib.sha1(source, usedforsecurity=False).hexdigest().encode())
+        script = self[name] = Script(source, hashlib.sha1(source, usedforsecurity=False).hexdigest().encode(), joinable)
         return script
 
 

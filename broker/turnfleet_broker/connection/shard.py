@@ -9,9 +9,10 @@ from typing import Any
 from redis import exceptions
 from redis.crc import key_slot
 
+from turnfleet_broker.connection.commands import Command, Joinable, pack
 from turnfleet_broker.connection.hints import Hints, Listener
-from turnfleet_broker.connection.link import pack, within
-from turnfleet_broker.connection.scripts import Scripts
+from turnfleet_broker.connection.link import within
+from turnfleet_broker.connection.scripts import Script, Scripts
 from turnfleet_broker.connection.topology import Topology
 from turnfleet_broker.errors import ConfigError, Unavailable
 
@@ -58,7 +59,7 @@ class Shard:
         The answer to a `durable` one holds after a failover too.
         """
         script, replicas = self._scripts[name], self._replicas if durable else 0
-        command = pack(b"EVALSHA", script.sha, 1, self._prefix, *args)
+        command = _command(script, (b"EVALSHA", script.sha, 1, self._prefix), args)
         started, pause = time.monotonic(), 0.01
         while True:
             link = self._topology.link(self._topology.primary(self._slot), replicas)
@@ -70,7 +71,7 @@ class Shard:
                 else:
                     answer = await link.call(command)
             except exceptions.NoScriptError:
-                command = pack(b"EVAL", script.source, 1, self._prefix, *args)
+                command = _command(script, (b"EVAL", script.source, 1, self._prefix), args)
             except exceptions.RedisError as error:
                 if isinstance(error, exceptions.NoPermissionError) or str(error).startswith(_DENIED_IN_SCRIPT):
                     raise ConfigError(f"the Redis user lacks a permission: {error}") from None
@@ -93,3 +94,7 @@ class Shard:
 
     def unsubscribe(self, channel: str, listener: Listener) -> None:
         self._hints.unsubscribe((self._channels + channel).encode(), listener)
+
+
+def _command(script: Script, opening: tuple[Argument, ...], args: tuple[Argument, ...]) -> Command:
+    return Joinable.of(opening, args) if script.joinable else pack(*opening, *args)

@@ -9,8 +9,9 @@ from functools import partial
 
 from redis import exceptions
 
+from turnfleet_broker.connection.commands import pack
 from turnfleet_broker.connection.layout import Layout, ask_cluster, ask_sentinels
-from turnfleet_broker.connection.link import Link, pack
+from turnfleet_broker.connection.link import Link
 from turnfleet_broker.connection.url import Address, RedisUrl
 from turnfleet_broker.errors import ConfigError, TurnfleetError
 

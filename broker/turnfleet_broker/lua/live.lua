@@ -1,4 +1,4 @@
--- uses: calls
+-- uses: calls joined
 -- Adds deltas or tools' progress. ARGV, for each writer: conversation, token, call or '', how many writes it has made,
 -- how many records follow, and those.
 

@@ -1,4 +1,4 @@
--- uses: lanes calls memory receipts
+-- uses: lanes calls memory receipts joined
 -- Accepts a turn. Its id comes from the idempotency key, so a repeat finds it already there.
 -- ARGV: conversation, envelope, agent, what to do if it is busy, limit per conversation, limit per partition,
 -- index terms, a stream for the result or '', a relay's receipt or '', and a starting history's records.

@@ -1,4 +1,4 @@
--- uses: lanes calls
+-- uses: lanes calls joined
 -- A worker's result. ARGV: conversation, call, token, outcome, content, and any changes.
 -- Answers 0 if the call had ended.
 -- Three outcomes have a reason in place of content:
@@ -22,5 +22,5 @@ else
   end_call(c, call, outcome, ARGV[5], ARGV[6])
   stop_siblings(c, call, outcome)
 end
-save_and_tell(c, #c.added > 0)
+save_later(c, #c.added > 0)
 return 1

@@ -6,7 +6,8 @@ from functools import partial
 from redis.crc import key_slot
 from redis.exceptions import RedisError
 
-from turnfleet_broker.connection.link import Link, pack
+from turnfleet_broker.connection.commands import pack
+from turnfleet_broker.connection.link import Link
 from turnfleet_broker.connection.topology import Topology
 from turnfleet_broker.connection.url import Address
 

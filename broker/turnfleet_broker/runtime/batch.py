@@ -1,4 +1,4 @@
-"""What one commit does, in order. `commit.lua` has the other half of each operation."""
+"""What one commit does, in order. `operations.lua` has the other half of each operation."""
 
 import math
 

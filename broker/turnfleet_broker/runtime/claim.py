@@ -49,7 +49,7 @@ class Claim(Lease):
         else:
             self._frames.append(frame)
         # That a call has started changes no decision.
-        if not (frame and len(frame.entries) == 1 and type(frame.entries[0].record) is records.CallStarted):
+        if not (frame and {type(entry.record) for entry in frame.entries} == {records.CallStarted}):
             self.woken.set()
 
     def renewed(self, verdict: bytes) -> None:

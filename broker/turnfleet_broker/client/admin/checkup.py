@@ -11,7 +11,7 @@ from turnfleet_broker.client.admin.reports import Checkup, Server
 from turnfleet_broker.client.admin.status import status
 from turnfleet_broker.client.admin.store import Store
 from turnfleet_broker.client.connections import Connections
-from turnfleet_broker.connection.link import pack
+from turnfleet_broker.connection.commands import pack
 from turnfleet_broker.connection.topology import Topology
 from turnfleet_broker.connection.url import Address, RedisUrl
 from turnfleet_broker.errors import NotFound, TurnfleetError

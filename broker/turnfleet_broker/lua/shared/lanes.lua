@@ -132,3 +132,16 @@ local function save_and_tell(c, urgent)
   local news = save(c)
   if news and c.owner ~= '' then publish('to:' .. c.owner, news) end
 end
+
+-- For a script that may come to a conversation several times, so that everyone gets one frame for it all.
+local unsaved = {}
+
+local function save_later(c, urgent)
+  if urgent then unpark(c) end
+  unsaved[#unsaved + 1] = c
+end
+
+local function save_all()
+  for _, c in ipairs(unsaved) do pcall(save_and_tell, c, false) end  -- a broken one must not hold up the rest
+  unsaved = {}
+end
