@@ -81,8 +81,8 @@ def _warnings(fleet: FleetStatus) -> Iterator[str]:
         yield f"{hold.model} is held{until}: {_HOLDS[hold.cause]}."
     for gate, count in fleet.gates.items():
         yield f"Waiting for {gate}: {counted(count, 'conversation')}."
-    for rule in fleet.pauses:
-        yield f"A pause is in force. To lift it: turnfleet resume {as_flags(rule)}"
+    for flags in dict.fromkeys(map(as_flags, fleet.pauses)):  # a tenant may have the same rule as the operator
+        yield f"A pause is in force. To lift it: turnfleet resume {flags}"
     if fleet.dead_letters:
         dropped = f" Older ones that were dropped to make room: {fleet.dropped_letters:,}." * bool(
             fleet.dropped_letters

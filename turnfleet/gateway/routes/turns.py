@@ -78,7 +78,7 @@ class Answer(Body, frozen=True):
 class _Located(ASGIResponse):
     """JSON with a Location, at a fraction of what Litestar's headers cost."""
 
-    def __init__(self, status: int, data: JSONBody[Struct], location: str) -> None:
+    def __init__(self, status: int, data: Struct, location: str) -> None:
         self.status_code, self.body, self._location = status, msgspec.json.encode(data), location
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -125,7 +125,7 @@ async def _send(request: Call, conversation: str | None, data: NewTurn, key: str
         checked.cursor(after)
     arguments = asdict(data)
     arguments["attachments"] = [Attachment(each.data, each.name) for each in data.attachments]
-    tracing.relay(request.raw_headers.get(b"traceparent", b"").decode("latin-1"))
+    tracing.relay(request.header(b"traceparent") or "")
     turn = await request.fleet.send(**arguments, conversation=conversation, idempotency_key=utf8(key))
 
     accepted = Accepted(turn.id, conversation or turn.conversation)
