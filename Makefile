@@ -1,5 +1,7 @@
 # Needs only Python 3.11+ and make. Each target installs what it uses into .venv or .tools.
 PYTHON ?= python3
+# Tests and benchmarks start many processes, which would each compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PROJECT := --build-constraint constraints.txt --editable

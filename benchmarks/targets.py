@@ -20,8 +20,11 @@ class Figure(NamedTuple):
     decimals: int
     scale: float = 1
 
+    def each(self, reports: list[Report]) -> list[float]:
+        return [report[self.key] * self.scale for report in reports]
+
     def median(self, reports: list[Report]) -> float:
-        return float(statistics.median(report[self.key] for report in reports)) * self.scale
+        return statistics.median(self.each(reports))
 
     def show(self, reports: list[Report]) -> str:
         return f"{self.median(reports):,.{self.decimals}f}" if reports else ""
@@ -66,17 +69,19 @@ def figure_rows(results: dict[str, Runs]) -> Iterator[list[str]]:
 
 
 def target_rows(results: dict[str, Runs]) -> Iterator[list[str]]:
-    yield ["Workload", "Figure", "Against", "Ratio", "At most", "Met"]
+    yield ["Workload", "Figure", "Against", "Ratio", "Round by round", "At most", "Met"]
     for workload, runs in results.items():
         for target in TARGETS[workload]:
             for against, theirs, most in _bars(target, runs):
-                ratio = target.figure.median(runs[OURS]) / theirs
+                ratio = target.figure.median(runs[OURS]) / statistics.median(theirs)
+                rounds = (ours / other for ours, other in zip(target.figure.each(runs[OURS]), theirs, strict=False))
                 met = "yes" if ratio <= most else "**no**"
                 yield [
                     f"`{workload}`",
                     target.figure.title.partition(",")[0],
                     against,
                     f"{ratio:.3f}",
+                    ", ".join(f"{each:.2f}" for each in rounds),
                     f"{most:g}",
                     met,
                 ]
@@ -90,15 +95,16 @@ def process_rows(results: dict[str, Runs]) -> Iterator[list[str]]:
         yield [f"`{workload}`", *(CPU._replace(key=process).show(reports) for process in processes)]
 
 
-def _bars(target: Target, runs: Runs) -> Iterator[tuple[str, float, float]]:
-    """What turnfleet is held against, its figure, and the highest ratio that meets the target."""
-    theirs = {name: target.figure.median(reports) for name, reports in runs.items() if reports}
+def _bars(target: Target, runs: Runs) -> Iterator[tuple[str, list[float], float]]:
+    """What turnfleet is held against, its figure in each round, and the highest ratio that meets the target."""
+    theirs = {name: target.figure.each(reports) for name, reports in runs.items() if reports}
+    rounds = len(runs[OURS])
     if target.sdk and "sdk" in theirs:
         yield "`sdk`", theirs["sdk"], target.sdk
     if target.durable and (measured := [name for name in DURABLE if name in theirs]):
-        best = min(measured, key=theirs.__getitem__)
+        best = min(measured, key=lambda name: statistics.median(theirs[name]))
         yield f"`{best}`, the best of {len(measured)}", theirs[best], target.durable
     if target.ideal:
-        yield "the ideal", runs[OURS][0]["conversation_s_ideal"], target.ideal
+        yield "the ideal", [runs[OURS][0]["conversation_s_ideal"]] * rounds, target.ideal
     if target.outright:
-        yield f"{target.outright:,g} {target.figure.title.rpartition(' ')[2]}", target.outright, 1
+        yield f"{target.outright:,g} {target.figure.title.rpartition(' ')[2]}", [target.outright] * rounds, 1

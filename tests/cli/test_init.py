@@ -5,6 +5,7 @@ import sys
 async def test_the_starter_passes_its_own_test(cli):
     assert "cd 'my shop'" in (await cli.run("init", "my shop")).out
     command = [sys.executable, "-P", "-m", "pytest", "-W", "error"]
+    cli.env["PYTEST_ADDOPTS"] = "-p no:cloudcoil -p no:faker -p no:schemathesis"  # slow, and not a user's
     tested = subprocess.run(command, cwd=cli.folder / "my shop", env=cli.env, capture_output=True, text=True)
     assert tested.returncode == 0, tested.stdout
     assert "1 passed" in tested.stdout
