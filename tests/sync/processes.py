@@ -1,15 +1,18 @@
 """Programs for test_processes.py: `python -m tests.sync.processes NAME`. Each prints "ok", and nothing else."""
 
+import asyncio
 import atexit
 import gc
 import os
 import signal
+import socket
 import sys
 import threading
 
 import psutil
 
 from turnfleet import SyncClient, TurnfleetError
+from turnfleet_broker.namespace import Namespace
 
 client = SyncClient()
 
@@ -73,12 +76,43 @@ def fork_while_threads_are_in_calls():
         os._exit(0)
 
     stop = threading.Event()
-    threads = [threading.Thread(target=keep_talking) for _ in range(3)]
+    threads = [threading.Thread(target=keep_talking, daemon=True) for _ in range(3)]
     for thread in threads:
         thread.start()
     for _ in range(15):
         in_child(use)
     stop.set()
+    print("ok")
+
+
+def fork_while_another_thread_connects():
+    """The other thread is held in a name lookup, which the fork must wait for, and then in asking for the agents."""
+
+    def slow_lookup(*arguments):
+        looking.set()
+        forking.wait()
+        found = lookup(*arguments)
+        looking.clear()
+        return found
+
+    async def never_answer(*_):
+        asking.set()
+        await asyncio.Future()
+
+    def use():
+        assert not looking.is_set()
+        socket.getaddrinfo, Namespace.agents = lookup, agents
+        talk("child")
+        os._exit(0)
+
+    looking, forking, asking = threading.Event(), threading.Event(), threading.Event()
+    lookup, agents = socket.getaddrinfo, Namespace.agents
+    socket.getaddrinfo, Namespace.agents = slow_lookup, never_answer
+    os.register_at_fork(before=forking.set)  # the last to be registered runs first
+    threading.Thread(target=talk, args=["thread"], daemon=True).start()
+    for stage in looking, asking:
+        stage.wait()
+        in_child(use)
     print("ok")
 
 

@@ -36,7 +36,13 @@ def test_a_forked_child_leaves_the_parents_connections_alone(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["fork_while_threads_are_in_calls", "import_nothing_in_the_background", "exit_without_closing"]
+    "name",
+    [
+        "fork_while_threads_are_in_calls",
+        "fork_while_another_thread_connects",
+        "import_nothing_in_the_background",
+        "exit_without_closing",
+    ],
 )
 def test_a_process_can(name, settings):
     with program(name, settings, settings.redis_url.replace("127.0.0.1", "localhost")):

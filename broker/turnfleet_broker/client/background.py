@@ -22,6 +22,7 @@ R = TypeVar("R")
 _END: Any = object()
 _SIGNAL_SECONDS = 0.25
 """A signal that comes just before a wait, or goes to another thread, is noticed only when the wait ends."""
+_LOOKUP_SECONDS = 30
 # Connecting would load these in the background, and a fork in mid-import leaves the child a lock that nobody frees.
 _LOADED_LATE = ("email.parser", "encodings.idna")
 
@@ -92,10 +93,13 @@ class Loop(asyncio.SelectorEventLoop):
 
         def call() -> None:
             if outcome.set_running_or_notify_cancel():
+                with _no_fork:
+                    _lookups.add(outcome)
                 try:
                     outcome.set_result(func(*args))
                 except Exception as error:
                     outcome.set_exception(error)
+                _lookups.discard(outcome)
 
         threading.Thread(target=call, name="turnfleet-lookup", daemon=True).start()
         return asyncio.wrap_future(outcome, loop=self)
@@ -176,6 +180,8 @@ class _Job(Generic[T]):
 
 _loop: Loop | None = None
 _starting = threading.Lock()
+_no_fork = threading.RLock()
+_lookups: set[concurrent.futures.Future[Any]] = set()
 
 
 def _this_process_loop() -> Loop:
@@ -186,12 +192,20 @@ def _this_process_loop() -> Loop:
     return _loop
 
 
+def _finish_lookups() -> None:
+    """A fork in the middle of one can leave the child a lock of the C library's, and its own lookups then hang."""
+    _no_fork.acquire()
+    concurrent.futures.wait(_lookups.copy(), _LOOKUP_SECONDS)
+
+
 def _forget_parent() -> None:
-    global _loop, _starting
-    _loop, _starting = None, threading.Lock()
+    global _loop, _starting, _no_fork, _lookups
+    _loop, _starting, _no_fork, _lookups = None, threading.Lock(), threading.RLock(), set()
 
 
 for _name in _LOADED_LATE:
     importlib.import_module(_name)
 if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_forget_parent)
+    os.register_at_fork(
+        before=_finish_lookups, after_in_parent=lambda: _no_fork.release(), after_in_child=_forget_parent
+    )

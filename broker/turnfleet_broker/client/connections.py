@@ -85,6 +85,7 @@ class Connections:
 
     async def check_agent(self, agent: str) -> None:
         """Any name will do until a worker has registered its own."""
+        await self.namespace()  # first, as everywhere: after a fork, that is what drops the parent's tasks
         if time.monotonic() >= self._agents_until:
             if not self._reading_agents or self._reading_agents.done():
                 self._reading_agents = asyncio.create_task(self._read_agents())
