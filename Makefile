@@ -91,7 +91,7 @@ $(JOBS): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-jobs
 	grep -v '^redis==' constraints.txt > .venv-jobs/constraints.txt
 	.venv-jobs/bin/python -m pip install --quiet --disable-pip-version-check --constraint .venv-jobs/constraints.txt \
-		--editable '.[jobs,test]' hypothesis pytest-timeout pytest-xdist standardwebhooks trustme
+		--editable '.[jobs,test]' hypothesis psutil pytest-timeout pytest-xdist standardwebhooks trustme
 	@touch $@
 
 $(MCP_SERVERS):
