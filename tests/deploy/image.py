@@ -19,8 +19,8 @@ def system():
     arguments = [require("bwrap"), "--unshare-user", "--unshare-pid", "--die-with-parent"]
     for path in ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives"):
         arguments += ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind-try", path, path]
-    for path in (sys.base_prefix, BIN.parent):
-        arguments += ["--ro-bind", path, path]
+    arguments += ["--ro-bind", sys.base_prefix, sys.base_prefix]
+    arguments += ["--ro-bind", BIN.parent, "/programs"]  # not at its own path, which a pod's /tmp could hide
     return [*arguments, "--proc", "/proc", "--dev", "/dev"]
 
 
@@ -29,7 +29,7 @@ class Image:
     """Without `files`, it stands for somebody else's image, whose programs are installed here."""
 
     files: Path | None = None
-    env: dict[str, str] = field(default_factory=lambda: {"PATH": f"{sys.base_prefix}/bin:{BIN}:/usr/bin:/bin"})
+    env: dict[str, str] = field(default_factory=lambda: {"PATH": f"{sys.base_prefix}/bin:/programs/bin:/usr/bin:/bin"})
     entrypoint: list[str] = field(default_factory=list)
     user: str = "0:0"
     workdir: str = "/"
