@@ -80,7 +80,8 @@ async def starter(clone, control_plane, network, image, api):
         await starter.deploy()
         yield starter
     finally:
-        control_plane.kubectl("-n", "turnfleet", "delete", "secrets", "--all")
+        # With their pods, or the next test could be given one that has this one's settings.
+        control_plane.kubectl("-n", "turnfleet", "delete", "secrets,deployments", "--all", "--cascade=foreground")
 
 
 # The manifests
