@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks.compare import table
+from benchmarks.report import table
 from tests.support.processes import Processes
 from tests.support.servers import Server
 from turnfleet import Client, Settings
@@ -130,7 +130,7 @@ async def soak(rig: Rig, turns: int, retention: float) -> list[Check]:
 
     await rig.repeat(converse, -(-turns // TURNS_PER_CONVERSATION))
     print(f"\n## {turns:,} turns, {rig.concurrency} at a time, with a retention of {retention:g} s\n")
-    print(table(iter([list(samples[0]), *([*map(figure, each.values())] for each in samples)])))
+    print(table([list(samples[0]), *([*map(figure, each.values())] for each in samples)]))
 
     def check(name: str, share: float = 0, noise: float = 0) -> Check:
         """The last quarter against the second: the first is the warm-up."""
@@ -199,7 +199,7 @@ def parse_arguments() -> argparse.Namespace:
 def report(checks: Sequence[Check]) -> bool:
     print(f"\n## Verdict, on {os.cpu_count()} cores\n")
     print("For the soak, before and after are the medians of its second and its last quarter.\n")
-    print(table(iter([["Figure", "Before", "After", "Limit", ""], *(check.row() for check in checks)])))
+    print(table([["Figure", "Before", "After", "Limit", ""], *(check.row() for check in checks)]))
     grown = [check.title for check in checks if not check.holds]
     print(f"\nFAILED: {'; '.join(grown)}" if grown else "\nPASSED: nothing grew.")
     return not grown

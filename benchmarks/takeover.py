@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 
-from benchmarks.compare import table
+from benchmarks.report import table
 from tests.crashes.app import app
 from tests.crashes.stage import Model, Stage
 from tests.support.fleet import until
@@ -70,7 +70,7 @@ async def main(args: argparse.Namespace) -> bool:
 
     print(f"From kill -9 to resumption, in leases of {args.lease:g} s; {args.trials} kills, {os.cpu_count()} cores.\n")
     rows = ([role, *(f"{pick(each):.2f}" for pick in (min, statistics.median, max))] for role, each in leases.items())
-    print(table(iter([["Killed", "Least", "Median", "Most"], *rows])))
+    print(table([["Killed", "Least", "Median", "Most"], *rows]))
     kept = max(map(max, leases.values())) <= PROMISED_LEASES
     print(f"\n{'PASSED: all' if kept else 'FAILED: not all'} within {PROMISED_LEASES} leases.")
     return kept

@@ -1,5 +1,8 @@
+import pkgutil
 import subprocess
 import sys
+
+import benchmarks
 
 HEAVY = {"anthropic", "aiohttp", "httpx2", "fakeredis", "prometheus_client", "pydantic"}
 
@@ -20,3 +23,9 @@ def test_a_service_that_only_sends_turns_loads_neither_the_sdk_nor_a_web_framewo
 
 def test_the_pytest_plugin_costs_other_projects_no_heavy_import():
     assert not loaded_by("import turnfleet.testing.plugin") & HEAVY
+
+
+def test_the_benchmarks_still_import():
+    """Nothing else in CI runs them. The adapter needs the yardstick."""
+    names = [each.name for each in pkgutil.iter_modules(benchmarks.__path__) if each.name != "yardstick"]
+    assert "benchmarks" in loaded_by(f"from benchmarks import {', '.join(names)}")

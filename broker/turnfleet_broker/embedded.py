@@ -103,7 +103,7 @@ def redis_server(folder: Path, program: str) -> Iterator[str]:
             if time.monotonic() > deadline:
                 raise ConfigError(f"{program} did not answer within {START_SECONDS} s: {_last_words(log)}")
             time.sleep(0.01)
-        yield f"redis://:{password}@{LOOPBACK}:{port}"
+        yield f"redis://default:{password}@{LOOPBACK}:{port}"  # redis-cli needs the user named
 
 
 @contextmanager
