@@ -32,6 +32,10 @@ def suspects_stream(stream: str) -> str:
     return f"{stream}:suspect"
 
 
+def is_name(value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(NAME, value))
+
+
 def checked_id(value: object, what: str) -> bytes:
     if not isinstance(value, str) or not value:
         raise InvalidRequest(f"{what} must be non-empty text, not {value!r:.60}")
@@ -51,7 +55,7 @@ def conversation_key(tenant: str, conversation: str) -> str:
 
 def label_term(name: str, value: str) -> str:
     """How the indexes name a label."""
-    if not isinstance(name, str) or not re.fullmatch(NAME, name):
+    if not is_name(name):
         raise InvalidRequest(f"a label's name must be 1 to 64 letters, digits, '_', '.' or '-', not {name!r:.80}")
     return f"label:{name}={quote(checked_id(value, f'the label {name}'), '')}"
 

@@ -1,6 +1,5 @@
 """A schedule: a turn to send at the times of a cron expression."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime
@@ -42,7 +41,7 @@ class Schedule:
     retention: float | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not re.fullmatch(keys.NAME, self.name):
+        if not keys.is_name(self.name):
             raise ConfigError(f"a schedule's name is 1 to 64 letters, digits, '_', '.' or '-', not {self.name!r:.80}")
         try:
             self._check_times()

@@ -35,7 +35,7 @@ class Webhook:
     """The seconds before each further attempt. After the last, a delivery goes to the dead letters."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not re.fullmatch(keys.NAME, self.name):
+        if not keys.is_name(self.name):
             raise ConfigError("a webhook's name, which comes before its URL, is 1 to 64 letters, digits, '_', '.', '-'")
         if problem := self._problem():
             raise ConfigError(f"webhook {self.name!r}: {problem}")

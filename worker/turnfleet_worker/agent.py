@@ -1,6 +1,5 @@
 """An agent: frozen data, checked when it is made."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -10,7 +9,7 @@ from typing import Any
 
 from turnfleet_broker.content import is_clean_text
 from turnfleet_broker.errors import ConfigError
-from turnfleet_broker.keys import NAME
+from turnfleet_broker.keys import is_name
 from turnfleet_broker.records import encode
 from turnfleet_tools.definition import Tool
 from turnfleet_tools.toolset import Toolset
@@ -74,7 +73,7 @@ class Agent:
     answer: Output | None = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not re.fullmatch(NAME, self.name):
+        if not is_name(self.name):
             raise ConfigError(f"an agent's name must be 1 to 64 letters, digits, '_', '.' or '-', not {self.name!r}")
         try:
             self._load()

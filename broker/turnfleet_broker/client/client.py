@@ -114,7 +114,7 @@ class Client:
             history: Messages that a new conversation starts with, as the Messages API has them.
             labels: To list, export or erase by, such as `{"customer": "u9"}`. The conversation keeps each for good.
         """
-        if not isinstance(agent, str) or not re.fullmatch(keys.NAME, agent):
+        if not keys.is_name(agent):
             raise InvalidRequest(f"{agent!r:.80} cannot be the name of an agent")
         checked.choice("priority", priority, Priority)
         checked.choice("mode", mode, Mode)

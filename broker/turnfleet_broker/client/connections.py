@@ -9,7 +9,7 @@ from typing import Any
 from turnfleet_broker.client.cursor import Cursor
 from turnfleet_broker.client.reader import Reader, Readers
 from turnfleet_broker.client.waiter import Waiter
-from turnfleet_broker.connection.shard import Argument
+from turnfleet_broker.connection.commands import Argument
 from turnfleet_broker.connection.url import RedisUrl
 from turnfleet_broker.errors import TurnfleetError, Unavailable, UnknownAgent
 from turnfleet_broker.events import Event

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple, Self
 
 from hiredis import pack_command
 
-Word = str | bytes | float
+Argument = str | bytes | float
 Waiters = asyncio.Future[Any] | list[asyncio.Future[Any]]
 """Who gets a command's reply; or, for joined calls, who gets each item of it."""
 
 _MAX_JOINED = 64
 
 
-def pack(*words: Word) -> bytes:
+def pack(*words: Argument) -> bytes:
     command: bytes = pack_command(words)  # type: ignore[arg-type]
     return command
 
@@ -20,13 +20,13 @@ def pack(*words: Word) -> bytes:
 class Joinable(NamedTuple):
     """A call of a script that uses `joined.lua`."""
 
-    opening: tuple[Word, ...]
+    opening: tuple[Argument, ...]
     """The command, up to the call's own arguments."""
     words: int
     packed: bytes
 
     @classmethod
-    def of(cls, opening: tuple[Word, ...], arguments: tuple[Word, ...]) -> Self:
+    def of(cls, opening: tuple[Argument, ...], arguments: tuple[Argument, ...]) -> Self:
         return cls(opening, len(arguments) + 1, _without_length(pack(len(arguments), *arguments)))
 
 
@@ -41,7 +41,7 @@ def join(calls: list[tuple[Command, asyncio.Future[Any]]]) -> tuple[list[bytes],
     """Joinable calls of the same script become one command, in the place of the first."""
     commands: list[bytes | list[Joinable]] = []
     waiters: list[Waiters] = []
-    groups: dict[tuple[Word, ...], tuple[list[Joinable], list[asyncio.Future[Any]]]] = {}
+    groups: dict[tuple[Argument, ...], tuple[list[Joinable], list[asyncio.Future[Any]]]] = {}
     for command, future in calls:
         if isinstance(command, bytes):
             commands.append(command)

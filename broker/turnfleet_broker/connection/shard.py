@@ -9,7 +9,7 @@ from typing import Any
 from redis import exceptions
 from redis.crc import key_slot
 
-from turnfleet_broker.connection.commands import Command, Joinable, pack
+from turnfleet_broker.connection.commands import Argument, Command, Joinable, pack
 from turnfleet_broker.connection.hints import Hints, Listener
 from turnfleet_broker.connection.link import within
 from turnfleet_broker.connection.scripts import Script, Scripts
@@ -17,8 +17,6 @@ from turnfleet_broker.connection.topology import Topology
 from turnfleet_broker.errors import ConfigError, Unavailable
 
 log = logging.getLogger("turnfleet")
-
-Argument = str | bytes | float
 
 _PASSING = (
     exceptions.ConnectionError,

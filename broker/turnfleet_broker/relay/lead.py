@@ -7,7 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from turnfleet_broker.connection.shard import Argument, Shard
+from turnfleet_broker.connection.commands import Argument
+from turnfleet_broker.connection.shard import Shard
 from turnfleet_broker.settings import Settings
 
 log = logging.getLogger("turnfleet")

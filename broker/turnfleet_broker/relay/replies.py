@@ -5,7 +5,7 @@ import itertools
 from collections import defaultdict
 from typing import NamedTuple
 
-from turnfleet_broker.connection.shard import Argument
+from turnfleet_broker.connection.commands import Argument
 from turnfleet_broker.keys import split_key
 from turnfleet_broker.namespace import Namespace
 from turnfleet_broker.records import TurnEnded, decode_record, encode

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from turnfleet_broker.connection.shard import Argument
+from turnfleet_broker.connection.commands import Argument
 from turnfleet_broker.namespace import Namespace
 
 

@@ -5,7 +5,7 @@ import math
 from msgspec.structs import replace
 
 from turnfleet_broker import records, tracing
-from turnfleet_broker.connection.shard import Argument
+from turnfleet_broker.connection.commands import Argument
 from turnfleet_broker.records import Record, encode
 from turnfleet_broker.results import Outcome, Result, Usage
 

@@ -1,7 +1,6 @@
 """A tool worker's hold on one call."""
 
 import asyncio
-import contextlib
 import hashlib
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +11,7 @@ from msgspec import Struct
 from turnfleet_broker.records import CallStarted, Changes, InputRequested, LateResult, Traits, encode
 from turnfleet_broker.results import Outcome
 from turnfleet_broker.runtime.lease import Lease, Source
+from turnfleet_broker.waiting import wait_at_most
 
 
 class Ended(Exception):
@@ -100,9 +100,7 @@ class Job(Lease):
                     raise Ended
                 if answer:
                     return answer
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(heartbeat_seconds):
-                        await woken.wait()
+                await wait_at_most(woken, heartbeat_seconds)
         finally:
             shard.unsubscribe(f"watch:{self.key}", hear)
 

@@ -5,7 +5,8 @@ import logging
 from collections.abc import Callable, Iterable
 from weakref import WeakValueDictionary
 
-from turnfleet_broker.connection.shard import Argument, Shard
+from turnfleet_broker.connection.commands import Argument
+from turnfleet_broker.connection.shard import Shard
 from turnfleet_broker.runtime.lease import Lease
 
 log = logging.getLogger("turnfleet")

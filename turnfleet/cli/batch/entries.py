@@ -1,7 +1,6 @@
 """The entries of a batch's file."""
 
 import hashlib
-import re
 from collections.abc import Collection, Iterator
 from typing import Any, TextIO
 
@@ -93,7 +92,7 @@ def _parse(text: str) -> Entry:
 def _check(arguments: dict[str, Any], agents: Collection[str]) -> None:
     if (agent := arguments["agent"]) is None:
         raise InvalidRequest('it has no "agent", and the command names none')
-    if not re.fullmatch(keys.NAME, agent):
+    if not keys.is_name(agent):
         raise InvalidRequest(f"{agent!r:.80} cannot be the name of an agent")
     if agents and agent not in agents:
         raise InvalidRequest(f"there is no agent {agent!r:.80}; the known ones are: {', '.join(sorted(agents))}")

@@ -1,6 +1,5 @@
 """Which conversations an operator means."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, Self
 from urllib.parse import quote, unquote
@@ -42,7 +41,7 @@ class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
                 keys.checked_id(conversation, "a conversation id")
         if self.tenant is not None:
             keys.checked_id(self.tenant, "a tenant")
-        if self.agent is not None and not (isinstance(self.agent, str) and re.fullmatch(keys.NAME, self.agent)):
+        if self.agent is not None and not keys.is_name(self.agent):
             raise InvalidRequest(f"{self.agent!r:.80} cannot be the name of an agent")
         if self.state is not None:
             checked.choice("state", self.state, State)

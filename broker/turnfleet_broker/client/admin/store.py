@@ -6,7 +6,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from typing import Any, Self, TypeVar
 
 from turnfleet_broker.client.connections import Connections
-from turnfleet_broker.connection.shard import Argument, Shard
+from turnfleet_broker.connection.commands import Argument
+from turnfleet_broker.connection.shard import Shard
 from turnfleet_broker.errors import InvalidRequest, NotFound
 from turnfleet_broker.keys import split_key
 from turnfleet_broker.namespace import Namespace

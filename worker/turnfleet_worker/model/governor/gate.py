@@ -1,12 +1,12 @@
 """One coordinator's way to one model. Steps spend from a grant, which is renewed behind their backs."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Mapping
 
 from turnfleet_broker.errors import Unavailable
 from turnfleet_broker.runtime.rates import KINDS, Account, Amounts, Bucket, Report
+from turnfleet_broker.waiting import wait_at_most
 from turnfleet_worker.model.governor import metrics
 from turnfleet_worker.model.governor.budget import Budget, refill
 from turnfleet_worker.model.governor.headers import pause_seconds, stated_buckets
@@ -98,9 +98,7 @@ class Gate:
                     wait = self._account.renew_seconds
                 else:
                     break
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(wait):
-                        await self._report_due.wait()
+                await wait_at_most(self._report_due, wait)
         for name in KINDS.values():
             metrics.HEADROOM.remove(self._model, name)
 
